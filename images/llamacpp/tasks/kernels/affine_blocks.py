@@ -58,7 +58,9 @@ class _Groups:
         # A group whose scale rounded to zero keeps the levels of its search.
         with if_any(scale.equals(0)):
             gain, origin = self._gains[group], self._origins[group]
-            kept = to_words(values, lambda value: affine_level(value, gain, origin, self._top, self._sweep).to_integer())
+            kept = to_words(
+                values, lambda value: affine_level(value, gain, origin, self._top, self._sweep).to_integer()
+            )
             for i in loop(words.length):
                 words[i] = select(scale.equals(0), kept[i], words[i])
 

@@ -55,7 +55,7 @@ def fit_affine(values: Array, weights: Array, top: int, sweep: Sweep) -> AffineF
 
     def error_of(scale: Vector, minimum: Vector) -> Vector:
         error = Variable(0.0)
-        for i in loop(size, unroll=4):
+        for i in loop(size):
             miss = scale * levels[i] + minimum - values[i]
             error.add(weights[i] * (abs(miss) if sweep.absolute_error else miss * miss))
         return error
@@ -72,7 +72,7 @@ def fit_affine(values: Array, weights: Array, top: int, sweep: Sweep) -> AffineF
         # Each trial starts from the best minimum so far, so trials cannot run side by side.
         gain = span / (high - best_minimum)
         sum_wl, sum_wll, sum_wlx = Variable(0.0), Variable(0.0), Variable(0.0)
-        for i in loop(size, unroll=2):
+        for i in loop(size):
             value, weight = values[i], weights[i]
             levels[i] = level = affine_level(value, gain, best_minimum, top, sweep)
             weighted = weight * level

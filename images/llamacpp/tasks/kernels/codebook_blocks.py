@@ -3,10 +3,10 @@
 from .codebook_search import codebook_code, fit_codebook
 from .flow import Array, loop
 from .measures import importance_weights, peak, squares, sum_of_squares
-from .packing import bit_plane, fill_words, group_words, join_bits, to_words
+from .packing import bit_plane, fill_words, group_words, join_bits
 from .rounding import nearest_level, reciprocal_or_zero, to_half
 from .tiles import Field, Tile
-from .vectors import INTEGER
+from .vectors import INTEGER, Vector
 
 _GROUP = 32
 
@@ -24,10 +24,14 @@ def _group_scales(tile: Tile) -> Array:
     return scales
 
 
-def encode_iq4_nl(tile: Tile) -> list[Field]:
-    scale = _group_scales(tile)[0]
+def _fill_group(words: Array, values: Array, scale: Vector) -> None:
     gain = reciprocal_or_zero(scale)
-    words = to_words(tile.values, lambda value: codebook_code(gain * value))
+    fill_words(words, values, lambda value: codebook_code(gain * value))
+
+
+def encode_iq4_nl(tile: Tile) -> list[Field]:
+    scale, words = _group_scales(tile)[0], Array(_GROUP // 4, INTEGER)
+    _fill_group(words, tile.values, scale)
     return [Field(to_half(scale), 2), *bit_plane(words, 0, 4, 16)]
 
 
@@ -39,10 +43,7 @@ def encode_iq4_xs(tile: Tile) -> list[Field]:
     for group in loop(scales.length):
         level = nearest_level(inverse_unit * scales[group], -32, 31)
         scale_codes[group] = level.to_integer() + 32
-        gain = reciprocal_or_zero(unit * level)
-        fill_words(
-            group_words(words, group, _GROUP), tile.values.part(group, _GROUP), lambda value: codebook_code(gain * value)
-        )
+        _fill_group(group_words(words, group, _GROUP), tile.values.part(group, _GROUP), unit * level)
     return [
         Field(to_half(unit), 2),
         Field(join_bits([code >> 4 for code in scale_codes], 2), 2),

@@ -17,6 +17,8 @@ from .tiles import emit_quantizer
 
 Kernel = Callable[..., Any]
 
+_OPTIONS: dict[str, Any] = {"nogil": True, "cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
 _lock = threading.Lock()
 _kernels: dict[str, Kernel] = {}
 
@@ -26,13 +28,16 @@ def readable(element: Any, dimensions: int = 1) -> Any:
     return types.Array(element, dimensions, "C", readonly=True)
 
 
+_FLOATS, _OUTPUT_BYTES = readable(types.float32), types.uint8[::1]
+
+
 def compiled(function: Kernel, *arguments: Any) -> Kernel:
+    """`function` for exactly these argument types, compiled or loaded once for each qualified name."""
     name = function.__qualname__
     if name not in _kernels:
         with _lock:
             if name not in _kernels:
-                jit = numba.njit(arguments, nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True)
-                _kernels[name] = jit(function)
+                _kernels[name] = numba.njit(arguments, **_OPTIONS)(function)
     return _kernels[name]
 
 
@@ -43,7 +48,14 @@ def _register_lanes(context: Any) -> int:
 
 
 def _type_quantize_blocks(
-    _typing_context: Any, type_name: Any, weighted: Any, values: Any, importance: Any, variances: Any, packed: Any, per_row: Any
+    _typing_context: Any,
+    type_name: Any,
+    weighted: Any,
+    values: Any,
+    importance: Any,
+    variances: Any,
+    packed: Any,
+    per_row: Any,
 ) -> Any:
     if not isinstance(type_name, types.StringLiteral) or not isinstance(weighted, types.BooleanLiteral):
         return None
@@ -59,7 +71,7 @@ def _type_quantize_blocks(
     return types.none(type_name, weighted, values, importance, variances, packed, per_row), generate
 
 
-_quantize_blocks = intrinsic(prefer_literal=True)(_type_quantize_blocks)
+_quantize_blocks: Any = intrinsic(prefer_literal=True)(_type_quantize_blocks)
 
 
 def quantizer(type_name: str, weighted: bool) -> Kernel:
@@ -72,8 +84,4 @@ def quantizer(type_name: str, weighted: bool) -> Kernel:
     # The name decides the cache's file names. Under a shared one, processes that compile different types at the same
     # moment could overwrite each other's code.
     kernel.__qualname__ = f"quantize_{type_name}_{'weighted' if weighted else 'plain'}"
-    return compiled(kernel, _FLOATS, _FLOATS, _FLOATS, _BYTES, types.int64)
-
-
-_FLOATS = readable(types.float32)
-_BYTES = types.uint8[::1]
+    return compiled(kernel, _FLOATS, _FLOATS, _FLOATS, _OUTPUT_BYTES, types.int64)

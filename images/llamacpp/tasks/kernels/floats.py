@@ -32,9 +32,9 @@ def largest_magnitude(values: NDArray[np.float32]) -> float:
 
 def mean_squares(rows: NDArray[np.float32]) -> NDArray[np.float32]:
     """Each row's mean square, summed in float32 from left to right."""
-    sums = np.empty(len(rows), dtype=np.float32)
-    compiled(_mean_squares, _ROWS, _OUTPUT_FLOATS)(rows, sums)
-    return sums
+    means = np.empty(len(rows), dtype=np.float32)
+    compiled(_mean_squares, _ROWS, _OUTPUT_FLOATS)(rows, means)
+    return means
 
 
 def _widen(function: Any, halves: NDArray[np.uint16]) -> NDArray[np.float32]:

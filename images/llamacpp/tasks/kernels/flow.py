@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
 
 from .vectors import FLOAT, INTEGER, Operand, Vector, builder, constant, lane_count, select, vector_type
 
@@ -119,7 +118,8 @@ def each(numbers: Sequence[float], together: int = 1) -> Iterator[list[Vector]]:
     """Emit a loop over float constants, which hands out `together` of them a turn."""
     module = builder().module
     content = ir.Constant(ir.ArrayType(FLOAT, len(numbers)), [FLOAT(float(number)) for number in numbers])
-    table = cgutils.global_constant(module, module.get_unique_name("table"), content)
+    table = ir.GlobalVariable(module, content.type, module.get_unique_name("table"))
+    table.linkage, table.global_constant, table.initializer = "internal", True, content
     turns, left_over = divmod(len(numbers), together)
     assert not left_over
     for turn in loop(turns):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from .flow import Array, Index, Variable, loop
 from .vectors import Vector, maximum, minimum
 
-# A group with no larger magnitude is stored as zeros.
+# A group whose magnitudes all lie below this gets a scale of zero.
 NEGLIGIBLE = 1e-15
 
 

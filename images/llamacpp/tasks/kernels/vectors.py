@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 
 FLOAT = ir.FloatType()
 INTEGER = ir.IntType(32)
@@ -127,7 +126,7 @@ class Vector:
 
     def _float_intrinsic(self, name: str) -> Vector:
         signature = ir.FunctionType(vector_type(FLOAT), [vector_type(FLOAT)])
-        function = cgutils.get_or_insert_function(builder().module, signature, f"llvm.{name}.v{lane_count()}f32")
+        function = builder().module.declare_intrinsic(f"llvm.{name}.v{lane_count()}f32", fnty=signature)
         return Vector(builder().call(function, [self.value]))
 
 
