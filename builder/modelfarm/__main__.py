@@ -1,0 +1,3 @@
+from modelfarm.cli.main import main
+
+raise SystemExit(main())

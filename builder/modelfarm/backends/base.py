@@ -1,0 +1,61 @@
+"""What backends share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar, cast
+
+from pydantic import Field
+
+from modelfarm.core.graph import Cell, HubFiles, LocalFiles, Node, Step
+from modelfarm.core.paths import IMAGES
+from modelfarm.matrix.entries import Target
+from modelfarm.sources.resolve import Source
+
+_N = TypeVar("_N", bound=Node)
+
+
+@dataclass(frozen=True)
+class Switches:
+    """The command line's choices, which apply to every cell."""
+
+    verify: bool = True
+    imatrix: bool = True
+
+
+class Graph:
+    """Merges equal nodes, so that twenty quants share one download, conversion and reference."""
+
+    def __init__(self) -> None:
+        self._nodes: dict[object, Node] = {}
+
+    def add(self, node: _N) -> _N:
+        identity: object
+        if isinstance(node, Step):
+            identity = (node.task, node.toolchain, repr(node.params), *node.inputs.items())
+        elif isinstance(node, HubFiles):
+            identity = (node.repo, node.commit, *node.files)
+        else:
+            identity = tuple(node.paths.items())
+        return cast(_N, self._nodes.setdefault(identity, node))
+
+    def files(self, label: str, paths: Mapping[str, Path]) -> LocalFiles:
+        return self.add(LocalFiles(label, paths))
+
+    def texts(self, *names: str) -> LocalFiles:
+        return self.files("shipped texts", {name: IMAGES / "texts" / name for name in names})
+
+
+class BackendTarget(Target):
+    max_kl: float | None = Field(None, ge=0, description="Fail above this mean KL divergence from the original.")
+    min_top1: float | None = Field(None, ge=0, le=1, description="Fail below this share of equal first choices.")
+    min_cosine: float | None = Field(None, ge=0, le=1, description="Fail below this cosine between embeddings.")
+
+    def plan(self, cell: Cell, source: Source, graph: Graph, switches: Switches) -> Cell:
+        """The cell with its steps and file names."""
+        raise NotImplementedError
+
+    def limits(self) -> dict[str, float]:
+        return self.model_dump(include={"max_kl", "min_top1", "min_cosine"}, exclude_none=True)

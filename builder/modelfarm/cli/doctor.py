@@ -1,0 +1,86 @@
+"""`modelfarm doctor`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from functools import partial
+from urllib.parse import urlsplit
+
+from modelfarm.core.errors import FarmError
+from modelfarm.core.units import GIB, show_size
+from modelfarm.runtimes import site
+from modelfarm.runtimes.docker.runtime import DockerRuntime
+from modelfarm.toolchains.table import shipped_toolchains
+
+from .table import table
+from .wiring import store_from
+
+OK, NOTE, FAULT = "ok", "note", "FAULT"
+_OLDEST_ENGINE = (20, 10, 10)  # the first whose seccomp profile lets current glibc start threads
+_LEAST_DISK = 5 * GIB
+Findings = Iterator[tuple[str, str]]
+
+
+def _without_password(url: str) -> str:
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
+def _engine() -> Findings:
+    runtime = DockerRuntime()
+    info, api = runtime.engine.info, runtime.engine.api
+    endpoint = getattr(getattr(api, "_custom_adapter", None), "socket_path", api.base_url)
+    yield OK, f"{info['ServerVersion']} at {endpoint}, {info['NCPU']} cores, {show_size(info['MemTotal'])}"
+    version = tuple(int(part) for part in info["ServerVersion"].replace("+", ".").split(".")[:3] if part.isdecimal())
+    if "Podman" not in str(api.version().get("Components")) and version < _OLDEST_ENGINE:
+        yield FAULT, "this engine is too old. Upgrade to 20.10.10 or later."
+    if not info.get("MemoryLimit"):
+        yield NOTE, "it cannot enforce memory limits. A rootless engine needs cgroup v2 and systemd for that."
+    for toolchain in shipped_toolchains().values():
+        if toolchain.row.get("default"):
+            built = runtime.installed(toolchain)
+            yield (
+                (OK, f"{toolchain.name} is built") if built else (NOTE, f"{toolchain.name} will be built on first use")
+            )
+
+
+def _store(arguments: Namespace) -> Findings:
+    store = store_from(arguments)
+    store.note(True, "writable")
+    free = store.free_space()
+    yield OK if free > _LEAST_DISK else NOTE, f"{store.root}, {show_size(free)} free"
+
+
+def _network() -> Findings:
+    yield OK, f"certificate authorities: {site.ca_bundle() or 'those of the images'}"
+    for name, url in site.mirrors().items():
+        yield OK, f"{name}: {_without_password(url)}"
+
+
+def _hub() -> Findings:
+    from modelfarm.sources import hub
+
+    try:
+        hub.resolve("HuggingFaceTB/SmolLM2-135M-Instruct", "main", timeout=5)
+        yield OK, f"{_without_password(hub.endpoint())}, {'with a' if hub.has_token() else 'with no'} token"
+    except FarmError:
+        yield NOTE, f"{_without_password(hub.endpoint())} does not answer. Folders and downloaded models still build."
+
+
+def run(arguments: Namespace) -> int:
+    checks: dict[str, Callable[[], Findings]] = {
+        "docker": _engine,
+        "store": partial(_store, arguments),
+        "network": _network,
+        "hub": _hub,
+    }
+    rows = []
+    for subject, check in checks.items():
+        try:
+            for status, finding in check():
+                rows.append([subject, status, finding])
+        except (FarmError, OSError) as error:
+            rows.append([subject, FAULT, str(error).replace("\n", " ")])
+    print(table(["check", "result", "finding"], rows))
+    return int(any(status == FAULT for _, status, _ in rows))

@@ -1,0 +1,111 @@
+"""The command line. It imports nothing heavy, so that --help is instant."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from modelfarm import __version__
+from modelfarm.core.units import parse_size
+
+
+def _size(text: str) -> int:
+    try:
+        if size := parse_size(text):
+            return size
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"`{text}` is not a size; write one such as 512M or 8G")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"`{text}` is not a whole number above 0")
+    return int(text)
+
+
+def _place_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--store", type=Path, metavar="DIR", help="where steps' results are kept (default: ~/.cache/modelfarm/store)"
+    )
+    parser.add_argument("--runtime", choices=["docker"], help="where steps run")
+
+
+def _build_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", type=Path, default=Path("artifacts"), metavar="DIR", help="where to export (default: ./artifacts)")
+    _place_options(parser)
+    add(
+        "--memory",
+        type=_size,
+        metavar="SIZE",
+        help="for all steps together, such as 512M (default: 90%% of the host's)",
+    )
+    add("--cpus", type=_count, metavar="N", help="cores for all steps together (default: all)")
+    add("--no-imatrix", action="store_true", help="quantize without an importance matrix")
+    add("--no-verify", action="store_true", help='skip the checks; manifests then say "unverified"')
+    add("--json", action="store_true", help="print only JSON to standard output")
+
+
+def _matrix_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("matrix", type=Path, metavar="MATRIX.yaml")
+    parser.add_argument(
+        "--only", action="append", default=[], metavar="GLOB", help="only the cells whose id matches; may be repeated"
+    )
+    parser.add_argument("--update", action="store_true", help="pin the Hub models to their newest commits again")
+    _build_options(parser)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="modelfarm",
+        description="Convert Hugging Face models in pinned toolchains, and check each file against the original.",
+        epilog="Example: modelfarm convert HuggingFaceTB/SmolLM2-135M-Instruct --to gguf:Q4_K_M,Q8_0",
+    )
+    parser.add_argument("--version", action="version", version=f"modelfarm {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+
+    convert = command("convert", "build one model, with no matrix file")
+    convert.add_argument("model", metavar="MODEL", help="a Hub id or a folder")
+    convert.add_argument(
+        "--to",
+        action="append",
+        required=True,
+        metavar="FORMAT:PRECISIONS",
+        help="such as gguf:Q4_K_M,Q8_0; may be repeated",
+    )
+    convert.add_argument("--name", help="for its cells and files (default: the model's own)")
+    convert.add_argument("--revision", help="a branch, tag or commit on the Hub")
+    convert.add_argument("--toolchain", help="see `modelfarm images list`")
+    convert.add_argument("--calibration", metavar="FILE", help="your own text for the importance matrix")
+    convert.add_argument("--imatrix-file", metavar="FILE", help="a ready importance matrix")
+    convert.add_argument("--trust-remote-code", action="store_true", help="let the model's own Python run inside steps")
+    _build_options(convert)
+
+    _matrix_options(command("build", "build every cell of a matrix"))
+    _matrix_options(command("plan", "show what a build would run and why, and run nothing"))
+
+    images = command("images", "list, render or build toolchains")
+    images.add_argument(
+        "action", choices=["list", "render", "build", "base"], help="`base` pulls or bootstraps only the base image"
+    )
+    images.add_argument(
+        "names", nargs="*", metavar="TOOLCHAIN", help="default: all; for `build`, those that builds use by default"
+    )
+    images.add_argument("--matrix", type=Path, metavar="FILE", help="take the toolchains that this matrix uses")
+    images.add_argument(
+        "--out",
+        type=Path,
+        default=Path("dockerfiles"),
+        metavar="DIR",
+        help="where `render` writes (default: ./dockerfiles)",
+    )
+    images.add_argument("--json", action="store_true", help="`list` as JSON")
+    _place_options(images)
+
+    _place_options(command("doctor", "check that this machine can build"))
+    command("schema", "print the JSON Schema of matrix files")
+    return parser

@@ -1,0 +1,13 @@
+"""Errors that users see. Each message gives the cause and then, on its own line, the remedy."""
+
+
+class FarmError(Exception):
+    """Something could not be built."""
+
+    exit_status = 1
+
+
+class UsageError(FarmError):
+    """The command line, matrix or lock is wrong."""
+
+    exit_status = 2

@@ -1,0 +1,111 @@
+"""The graph that planning makes and the driver runs. Nodes are compared by identity: the planner merges equal ones."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True, eq=False)
+class Toolchain:
+    name: str
+    backend: str  # its folder in images/
+    row: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Task:
+    module: str  # under images/
+    # Steps that differ only in their parameters may run as one.
+    batched: bool = False
+    # It never opens a model's own code or pickles, so it may keep a cache between runs and report its own checksums.
+    trusted: bool = False
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Predictions in bytes. They never enter a key."""
+
+    memory: int = 0
+    mapped: int = 0  # further memory that makes it faster, by keeping its files cached
+    output: int = 0
+    scratch: int = 0
+    cpus: int = 1  # the most that it can use
+
+
+@dataclass(frozen=True, eq=False)
+class LocalFiles:
+    """Files of the user's or of ours, by the names that a step sees."""
+
+    label: str
+    paths: Mapping[str, Path]
+
+
+@dataclass(frozen=True)
+class HubFile:
+    size: int
+    sha256: str | None  # the Hub has one for large files only
+    git_id: str
+
+
+@dataclass(frozen=True, eq=False)
+class HubFiles:
+    label: str
+    repo: str
+    commit: str
+    files: Mapping[str, HubFile]
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(output=sum(file.size for file in self.files.values()), cpus=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A pure function from parameters and named inputs to files."""
+
+    label: str
+    task: Task
+    toolchain: Toolchain
+    params: Mapping[str, Any]
+    inputs: Mapping[str, Node]
+    needs: Needs
+    # Steps that must have succeeded first, though their output is not read.
+    after: tuple[Step, ...] = ()
+
+
+Node = LocalFiles | HubFiles | Step
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One model in one format and precision: what a user asks for."""
+
+    id: str
+    model: str
+    format: str
+    precision: str
+    toolchain: Toolchain
+    origin: Mapping[str, str] = field(default_factory=dict)
+    artifact: Step | None = None
+    file_names: Mapping[str, str] = field(default_factory=dict)  # the artifact's files, and their exported names
+    checks: tuple[Step, ...] = ()  # the last one's metrics are the cell's
+    limits: Mapping[str, float] = field(default_factory=dict)  # `max_kl`, `min_top1`, `min_cosine`
+    error: str | None = None  # why it has no steps
+
+
+def ancestry(*nodes: Node) -> list[Node]:
+    """The nodes and all that they are made from, each after its inputs."""
+    ordered: dict[Node, None] = {}
+
+    def visit(node: Node) -> None:
+        if node not in ordered:
+            for parent in node.inputs.values() if isinstance(node, Step) else ():
+                visit(parent)
+            ordered[node] = None
+
+    for node in nodes:
+        visit(node)
+    return list(ordered)

@@ -1,0 +1,167 @@
+"""Run what the cells still need, and export each as soon as it is done."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from modelfarm.core.errors import FarmError
+from modelfarm.core.graph import Cell, LocalFiles, Step, Toolchain, ancestry
+from modelfarm.runtimes.base import Resources, Session
+from modelfarm.store.export import export
+from modelfarm.store.records import Record
+
+from .background import Background, Done, opening_session
+from .forecast import forecast, refuse_what_cannot_fit
+from .job import Job
+from .ledger import Work
+from .manifest import exported_files, manifest_of
+from .scheduling import Batch, admit, batches
+from .worker import Assignment, perform
+
+
+@dataclass(frozen=True)
+class CellResult:
+    cell: Cell
+    status: str  # built, cached or failed
+    error: str | None = None
+    folder: Path | None = None
+    manifest: dict[str, Any] = field(default_factory=dict)
+    seconds: float = 0  # of its own steps in this build, with a batch's time divided among its files
+
+
+def install_label(toolchain: Toolchain) -> str:
+    return f"toolchain {toolchain.name}"
+
+
+def build(job: Job, cells: Sequence[Cell]) -> list[CellResult]:
+    if not forecast(cells, job.ledger).steps:
+        return _Build(job, cells).results_after(None)
+    try:
+        cells = refuse_what_cannot_fit(cells, job.ledger, job.budget.memory, job.store, job.out)
+    except FarmError as no_runtime:
+        job.ledger.failures |= dict.fromkeys(forecast(cells, job.ledger).steps, str(no_runtime))
+        return _Build(job, cells).results_after(None)
+    with opening_session(job.store, job.runtime, job.events) as session:
+        return _Build(job, cells).results_after(session)
+
+
+class _Build:
+    def __init__(self, job: Job, cells: Sequence[Cell]) -> None:
+        self._job, self._cells, self._ledger = job, cells, job.ledger
+        self._results: dict[Cell, CellResult] = {}
+        self._running: dict[Batch, Resources] = {}
+        self._installed: dict[Toolchain, bool] = {}
+
+    def results_after(self, session: Session | None) -> list[CellResult]:
+        """Without a session, nothing is left to run."""
+        pending = self._settle()
+        if session:
+            background = Background(session)
+            while pending or background.count:
+                self._start(pending, session, background)
+                if background.count:
+                    self._record(background.next(), pending, session)
+                pending = self._settle()
+        return [self._results[cell] for cell in self._cells]
+
+    def _settle(self) -> dict[Work, None]:
+        """Concludes the cells that are done or have failed. Returns what the others need, in order."""
+        pending: dict[Work, None] = {}
+        for cell in self._cells:
+            if cell in self._results:
+                continue
+            try:
+                if remaining := self._ledger.remaining(cell):
+                    pending |= dict.fromkeys(remaining)
+                else:
+                    self._results[cell] = self._export(cell)
+            except FarmError as error:
+                self._results[cell] = CellResult(cell, "failed", str(error))
+            except OSError as error:
+                self._results[cell] = CellResult(cell, "failed", f"{error}.\nCheck --out's free space and permissions.")
+        return pending
+
+    def _export(self, cell: Cell) -> CellResult:
+        job, folder = self._job, self._job.out / cell.id
+        manifest = manifest_of(cell, self._ledger, job.runtime)
+        for notice in export(job.store, folder, exported_files(cell, self._ledger), manifest):
+            job.events.noticed(notice)
+        own = [
+            record.provenance
+            for step in (cell.artifact, *cell.checks[-1:])
+            if step and (record := self._ledger.built.get(step))
+        ]
+        seconds = sum(provenance["seconds"] / provenance["batch"] for provenance in own)
+        return CellResult(cell, "built" if own else "cached", None, folder, manifest, seconds)
+
+    def _start(self, pending: dict[Work, None], session: Session, background: Background) -> None:
+        job, started = self._job, {node for batch in self._running for node in batch.nodes}
+        for toolchain in dict.fromkeys(node.toolchain for node in pending if isinstance(node, Step)):
+            if toolchain not in self._installed:
+                self._installed[toolchain] = bool(job.runtime.installed(toolchain))
+                if not self._installed[toolchain]:
+                    label = install_label(toolchain)
+                    session.log(label).write_bytes(b"")
+                    background.start(toolchain, label, partial(job.runtime.install, toolchain, session, label))
+        ready = [node for node in pending if node not in started and self._is_ready(node, pending)]
+        for batch, resources in admit(batches(ready), self._running, job.budget).items():
+            if self._has_room(batch, pending, session, idle=not background.count):
+                self._running[batch] = resources
+                work = partial(perform, self._assignment(batch, resources), job.store, job.runtime, session)
+                background.start(batch, batch.label, work, lambda made: any(isinstance(r, str) for r in made.values()))
+
+    def _is_ready(self, node: Work, pending: dict[Work, None]) -> bool:
+        if not isinstance(node, Step):
+            return True
+        return self._installed[node.toolchain] and not any(n in pending for n in (*node.inputs.values(), *node.after))
+
+    def _has_room(self, batch: Batch, pending: dict[Work, None], session: Session, idle: bool) -> bool:
+        """Leaves room for the steps ahead of it, so that later models' downloads do not crowd out earlier work."""
+        order = list(pending)
+        ahead = {*order[: order.index(batch.nodes[0])], *(node for other in self._running for node in other.nodes)}
+        needed = batch.disk + sum(node.needs.output + node.needs.scratch for node in ahead)
+        if needed > self._job.store.free_space() and not any(run.is_alive() for run in session.run.others()):
+            self._discard_intermediates()
+        # With nothing else to wait for, try: the predictions are on the high side.
+        return idle or needed <= self._job.store.free_space()
+
+    def _discard_intermediates(self) -> None:
+        """Of concluded cells. Their records stay, so those cells remain cached."""
+        steps = {cell: ancestry(cell.artifact, *cell.checks) for cell in self._cells if cell.artifact}
+        wanted = {
+            node for cell, nodes in steps.items() for node in (nodes if cell not in self._results else [cell.artifact])
+        }
+        records = {node: record for nodes in steps.values() for node in nodes if (record := self._ledger.record(node))}
+        keep = {file.sha256 for node, record in records.items() if node in wanted for file in record.files.values()}
+        for node, record in records.items():
+            if node not in wanted and not isinstance(node, LocalFiles):
+                self._job.store.discard_files(record, keep)
+                self._ledger.note_discarded(node)
+
+    def _assignment(self, batch: Batch, resources: Resources) -> Assignment:
+        first = batch.nodes[0]
+        inputs = (
+            {name: self._ledger.record(node) for name, node in first.inputs.items()} if isinstance(first, Step) else {}
+        )
+        keys = {node: key for node in batch.nodes if (key := self._ledger.key(node))}
+        return Assignment(batch, keys, {name: record for name, record in inputs.items() if record}, resources)
+
+    def _record(self, done: Done, pending: dict[Work, None], session: Session) -> None:
+        if isinstance(done.subject, Toolchain):
+            self._installed[done.subject] = not done.error
+            users = [node for node in pending if isinstance(node, Step) and node.toolchain is done.subject]
+            label, results = install_label(done.subject), dict.fromkeys(users if done.error else (), done.error)
+        else:
+            del self._running[done.subject]
+            label, results = done.subject.label, done.value or dict.fromkeys(done.subject.nodes, done.error)
+        log = session.log(label)
+        for node, result in results.items():
+            if isinstance(result, Record):
+                self._ledger.note_built(node, result)
+            else:
+                what = label if isinstance(done.subject, Toolchain) else node.label
+                self._ledger.failures[node] = f"{what}: {result}" + (f"\nLog: {log}" if log.exists() else "")

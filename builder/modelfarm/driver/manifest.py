@@ -1,0 +1,83 @@
+"""What is exported beside a cell's files: where they came from, how they were made, and the verdict."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from modelfarm import __version__
+from modelfarm.core.errors import FarmError
+from modelfarm.core.graph import Cell, Node, Step, ancestry
+from modelfarm.runtimes.base import Runtime
+from modelfarm.store.records import File, Record
+
+from .ledger import Ledger
+
+FORMAT = 1
+
+
+def _record(ledger: Ledger, node: Node | None) -> Record:
+    record = ledger.record(node) if node else None
+    assert record, "only finished cells are exported"
+    return record
+
+
+def _listing(files: dict[str, File]) -> list[dict[str, Any]]:
+    return [{"name": name, "size": file.size, "sha256": file.sha256} for name, file in files.items()]
+
+
+def exported_files(cell: Cell, ledger: Ledger) -> dict[str, File]:
+    return {cell.file_names.get(name, name): file for name, file in _record(ledger, cell.artifact).files.items()}
+
+
+def _verdict(cell: Cell, ledger: Ledger) -> dict[str, Any]:
+    if not cell.checks:
+        return {"status": "unverified", "metrics": {}, "notes": [], "checks": []}
+    results = {step.label.rpartition(": ")[2]: _record(ledger, step).result for step in cell.checks}
+    last = list(results.values())[-1]
+    for name, limit in cell.limits.items():
+        bound, _, metric = name.partition("_")
+        value = last["metrics"].get(metric)
+        if value is not None and (value > limit if bound == "max" else value < limit):
+            raise FarmError(f"its {metric} is {value:.4g}, past `{name}: {limit}`.\nUse more bits, or ease the limit.")
+    return {
+        "status": "verified",
+        "metrics": last["metrics"],
+        "limits": dict(cell.limits),
+        "notes": list(dict.fromkeys(note for result in results.values() for note in result["notes"])),
+        "sample": last["sample"],
+        "checks": [{"step": step, **check} for step, result in results.items() for check in result["checks"]],
+    }
+
+
+def manifest_of(cell: Cell, ledger: Ledger, runtime: Runtime) -> dict[str, Any]:
+    """Raises if the cell is past a limit that the user set."""
+    assert cell.artifact
+    steps = {node: _record(ledger, node) for node in ancestry(cell.artifact, *cell.checks) if isinstance(node, Step)}
+    return {
+        "manifest_format": FORMAT,
+        "modelfarm": __version__,
+        "id": cell.id,
+        "model": cell.model,
+        "format": cell.format,
+        "precision": cell.precision,
+        "source": {**cell.origin, "files": _listing(_record(ledger, cell.artifact.inputs["source"]).files)},
+        "files": _listing(exported_files(cell, ledger)),
+        "artifact": steps[cell.artifact].result,
+        "verdict": _verdict(cell, ledger),
+        "steps": [
+            {
+                "label": step.label,
+                "task": step.task.module,
+                "toolchain": step.toolchain.name,
+                "key": record.key,
+                "params": dict(step.params),
+                "inputs": {name: _record(ledger, node).content for name, node in step.inputs.items()},
+                **record.provenance,
+            }
+            for step, record in steps.items()
+        ],
+        "toolchains": {
+            toolchain.name: {**runtime.identity(toolchain), "recipe_text": runtime.recipe(toolchain)}
+            for toolchain in dict.fromkeys(step.toolchain for step in steps)
+        },
+    }

@@ -1,0 +1,141 @@
+"""The entries of a matrix file, and how their mistakes are worded."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
+
+from modelfarm.core.graph import Toolchain
+from modelfarm.core.suggest import suggestion
+
+from .document import Document, Place
+
+_LONGEST_NAME_BYTES = 150
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What an entry is read against."""
+
+    folder: Path
+    toolchains: Mapping[str, Toolchain]
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def usable_name(name: str) -> str:
+    if (
+        not name.strip(". ")
+        or not name.isprintable()
+        or set(name) & set("/\\")
+        or len(name.encode()) > _LONGEST_NAME_BYTES
+    ):
+        raise ValueError(f"{name!r} cannot name a folder. Give a short `name` without slashes.")
+    return name
+
+
+def _existing_file(path: Path, info: ValidationInfo) -> Path:
+    assert info.context
+    path = info.context.folder / path.expanduser()
+    if not path.is_file():
+        raise ValueError(f"{path} is not a file. A relative path starts at the matrix file's folder.")
+    return path
+
+
+ExistingFile = Annotated[Path, AfterValidator(_existing_file)]
+Texts = Annotated[list[str], BeforeValidator(as_list)]
+
+
+class Entry(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+
+class ModelEntry(Entry):
+    source: str = Field(min_length=1, description="A Hub id, or a folder.")
+    name: Annotated[str, AfterValidator(usable_name)] | None = Field(None, description="Names its cells and files.")
+    revision: str | None = Field(None, min_length=1, description="A branch, tag or commit on the Hub.")
+    ignore: Texts = Field([], description="Glob patterns of files to leave out.")
+    trust_remote_code: bool = Field(False, description="Let the model's own Python run inside steps.")
+
+
+class ToolchainEntry(Entry):
+    extends: str = Field(description="A shipped toolchain that has settings.")
+    repository: str | None = Field(None, pattern=r"^[!-~]+$", description="A git URL.")
+    ref: str | None = Field(None, pattern=r"^\w[\w./+-]*$", description="A tag or full commit.")
+    cuda_image: str | None = Field(None, pattern=r"^\w[\w./:@-]*$", description="An image that has nvcc.")
+
+
+class Exclusion(Entry):
+    model: Texts = Field([], description="Names or sources of models, as glob patterns.")
+    format: Texts = []
+    precision: Texts = []
+    toolchain: Texts = []
+
+
+class Target(Entry):
+    """One point of a target's axes. Each backend adds its own options."""
+
+    backend: ClassVar[str]
+    precisions: ClassVar[Mapping[str, str]]  # each accepted spelling in upper case, and the name that it stands for
+
+    format: str
+    precision: str
+    toolchain: str | None = Field(None, description="See `modelfarm images list`.")
+
+    def variant(self) -> list[str]:
+        """Words that tell this cell from others of the same precision and toolchain."""
+        return []
+
+    def meaning(self) -> object:
+        """The options that have an effect on this cell. Two targets for one cell must agree in them."""
+        return None
+
+    def conflict(self, toolchain: Toolchain) -> str | None:
+        """Why these options cannot go together, if so."""
+        return None
+
+
+_E = TypeVar("_E", bound=Entry)
+_EXPECTED = {
+    "bool_parsing": "true or false",
+    "bool_type": "true or false",
+    "float_parsing": "a number, such as 0.05",
+    "float_type": "a number, such as 0.05",
+    "string_type": "one value, not a list or mapping",
+    "string_pattern_mismatch": "one word, without spaces or a leading dash",
+}
+
+
+def read_entry(
+    document: Document, kind: type[_E], data: Any, place: Place, context: Surroundings, within: Mapping[str, int] = {}
+) -> _E | None:
+    """`within` gives the position in its list of each field that was taken from an axis."""
+    if not isinstance(data, dict):
+        document.mistake(place, f"expected a mapping with {', '.join(kind.model_fields)}.")
+        return None
+    try:
+        return kind.model_validate(data, context=context)
+    except ValidationError as invalid:
+        unknown = [key for key in data if key not in kind.model_fields]
+        for error in invalid.errors():
+            key = str(error["loc"][0])
+            if error["type"] == "extra_forbidden":
+                message = f"unknown key `{key}`. {suggestion(key, kind.model_fields)}"
+            elif error["type"] == "missing":
+                if any(f"`{key}`" in suggestion(typed, kind.model_fields) for typed in unknown):
+                    continue
+                message = f"`{key}` is missing."
+            elif error["type"] == "value_error":
+                message = str(error["ctx"]["error"])
+            elif error["type"] in _EXPECTED:
+                message = f"`{key}` must be {_EXPECTED[error['type']]}."
+            else:
+                message = f"`{key}`: {error['msg'].lower()}."
+            document.mistake((*place, key, within.get(key, -1)), message)
+        return None

@@ -1,0 +1,90 @@
+"""One step in one container."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+import docker
+from docker.types import LogConfig, Mount
+
+from modelfarm.core.errors import FarmError
+from modelfarm.runtimes import protocol
+from modelfarm.runtimes.base import Exit, Launch, Session
+from modelfarm.store.runs import Run
+from modelfarm.toolchains.task_code import task_code
+
+from .engine import Engine, engine_errors
+
+_RUN_LABEL = "org.modelfarm.run"
+_RUNS_LABEL = "org.modelfarm.runs"
+_MOST_PROCESSES = 4096
+_PLACES = protocol.Places(*map(PurePosixPath, ("/step", "/in", "/code", "/builder.lock", "/cache")))
+
+
+def _mounts(engine: Engine, launch: Launch, folder: Path, run: Run, cache: Path | None) -> list[Mount]:
+    # File by file: a step sees nothing else of a folder, and links out of one (as in the Hub's cache) work.
+    read_only = {
+        _PLACES.inputs / name / file: path for name, files in launch.inputs.items() for file, path in files.items()
+    }
+    read_only |= {_PLACES.code: task_code(launch.task.module).folder(), _PLACES.builder_lock: run.lock}
+    writable = {_PLACES.folder: folder} | ({_PLACES.cache: cache} if cache else {})
+    return [
+        Mount(str(target), engine.host_path(path), type="bind", read_only=target in read_only)
+        for target, path in (read_only | writable).items()
+    ]
+
+
+def run_container(
+    engine: Engine, image: str, cache: Path | None, launch: Launch, folder: Path, session: Session
+) -> Exit:
+    api, limits = engine.api, launch.resources
+    with engine_errors():
+        host = api.create_host_config(
+            mounts=_mounts(engine, launch, folder, session.run, cache),
+            network_mode="none",
+            read_only=True,
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            mem_limit=limits.memory,
+            memswap_limit=limits.memory,  # memory and swap together
+            nano_cpus=limits.cpus * 10**9 if engine.info.get("CpuCfsQuota") else None,
+            pids_limit=_MOST_PROCESSES,
+            log_config=LogConfig(type="json-file"),  # some drivers cannot be read back
+        )
+        container = api.create_container(
+            image,
+            entrypoint=["python3"],
+            command=protocol.write_request(launch, folder, _PLACES),
+            environment=protocol.environment(launch, _PLACES, launch.toolchain.row.get("env", {})),
+            user=engine.user,
+            labels={_RUN_LABEL: session.run.folder.name, _RUNS_LABEL: engine.host_path(session.run.folder.parent)},
+            host_config=host,
+            use_config_proxy=False,
+        )
+        try:
+            for warning in container.get("Warnings") or ():
+                session.events.noticed(f"Docker: {warning}")
+            if session.cancelled.is_set():
+                raise FarmError("interrupted")
+            api.start(container)
+            protocol.copy_log(api.logs(container, stream=True, follow=True), launch.label, session)
+            status = api.wait(container, timeout=launch.timeout)["StatusCode"]
+            return Exit(status, api.inspect_container(container)["State"]["OOMKilled"])
+        finally:
+            _remove(engine, container["Id"])
+
+
+def _remove(engine: Engine, container: str) -> None:
+    with suppress(docker.errors.APIError):  # already gone, or going
+        engine.api.remove_container(container, force=True, v=True)
+
+
+def remove_containers(engine: Engine, run: Run) -> None:
+    """Those of this run, and those of dead runs on the same store."""
+    with engine_errors():
+        same_store = {"label": f"{_RUNS_LABEL}={engine.host_path(run.folder.parent)}"}
+        for container in engine.api.containers(all=True, filters=same_store):
+            owner = Run(run.folder.with_name(container["Labels"][_RUN_LABEL]))
+            if owner == run or not owner.is_alive():
+                _remove(engine, container["Id"])

@@ -1,0 +1,81 @@
+"""Steps in containers. The engine is reached, and its SDK imported, only when something has to run."""
+
+from __future__ import annotations
+
+import platform
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from modelfarm.core.files import locked
+from modelfarm.core.graph import Toolchain
+from modelfarm.core.paths import home
+from modelfarm.runtimes import protocol
+from modelfarm.runtimes.base import Exit, Launch, Resources, Runtime, Session
+from modelfarm.store.runs import Run
+from modelfarm.toolchains.recipe import recipe_of
+
+if TYPE_CHECKING:
+    from .engine import Engine
+
+
+class DockerRuntime(Runtime):
+    name = "docker"
+
+    def __init__(self) -> None:
+        self._has_built = False
+
+    @cached_property
+    def engine(self) -> Engine:
+        from .engine import Engine
+
+        return Engine()
+
+    def identity(self, toolchain: Toolchain) -> dict[str, str]:
+        machine = platform.machine().replace("arm64", "aarch64")
+        return {"runtime": self.name, "platform": f"linux-{machine}", "recipe": recipe_of(toolchain).digest}
+
+    def recipe(self, toolchain: Toolchain) -> str:
+        return recipe_of(toolchain).dockerfile
+
+    def capacity(self) -> Resources:
+        return Resources(self.engine.info["MemTotal"], self.engine.info["NCPU"])
+
+    def installed(self, toolchain: Toolchain) -> str | None:
+        return self.engine.image_id(recipe_of(toolchain).tag)
+
+    def install(self, toolchain: Toolchain, session: Session, label: str) -> None:
+        from modelfarm.runtimes.site import site_files
+
+        from .base_image import ensure_base_image
+        from .building import build_image
+        from .containers import run_container
+        from .engine import engine_errors
+
+        recipe = recipe_of(toolchain)
+        # One build at a time, so that each finds the layers that it shares with the last.
+        with locked(home() / "images.lock"):
+            if self.installed(toolchain):
+                return
+            self._has_built = True
+            ensure_base_image(self.engine, recipe.base_image, session, label)
+            image = build_image(self.engine, recipe.context(site_files()), session, label)
+            protocol.self_check(partial(run_container, self.engine, image, None), toolchain, session, label)
+            with engine_errors():
+                self.engine.api.tag(image, recipe.tag)
+
+    def execute(self, launch: Launch, folder: Path, session: Session) -> Exit:
+        from .containers import run_container
+
+        image, cache = recipe_of(launch.toolchain).tag, protocol.lasting_cache(launch, self)
+        return run_container(self.engine, image, cache, launch, folder, session)
+
+    def tidy(self, run: Run) -> None:
+        from .building import remove_temporary_stages
+        from .containers import remove_containers
+
+        remove_containers(self.engine, run)
+        if self._has_built:
+            with locked(home() / "images.lock", wait=False) as no_build_is_running:
+                if no_build_is_running:
+                    remove_temporary_stages(self.engine)

@@ -1,0 +1,106 @@
+"""From a model's name to its exact files, without downloading weights."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from modelfarm.core.events import Events
+from modelfarm.core.graph import HubFile, HubFiles, LocalFiles
+from modelfarm.store.store import Store
+
+from .local import list_folder, require_whole
+from .lock import COMMIT, Lock
+from .selection import select
+from .shape import Shape, shape_of
+
+_FIRST_TIMEOUT = 30.0
+# Only checking whether a known model has moved must not hold up a build on a network that swallows packets.
+_RECHECK_TIMEOUT = 2.0
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model as the user names it."""
+
+    name: str
+    source: str | Path  # a Hub id or a folder
+    revision: str = "main"
+    ignore: tuple[str, ...] = ()
+    trust_remote_code: bool = False
+
+    @property
+    def pin(self) -> str:
+        return f"{self.source}@{self.revision}"
+
+
+@dataclass(frozen=True)
+class Source:
+    model: Model
+    files: LocalFiles | HubFiles
+    shape: Shape
+    origin: dict[str, str]
+
+
+class Resolver:
+    def __init__(self, store: Store, lock: Lock, events: Events) -> None:
+        self._store, self._lock, self._events = store, lock, events
+
+    def resolve(self, model: Model) -> Source:
+        return self._folder(model, model.source) if isinstance(model.source, Path) else self._hub(model, model.source)
+
+    def _folder(self, model: Model, folder: Path) -> Source:
+        paths = list_folder(folder)
+
+        def read(name: str) -> bytes:
+            return paths[name].read_bytes()
+
+        chosen = {name: paths[name] for name in select(paths, read, model.ignore, model.trust_remote_code)}
+        for name, path in chosen.items():
+            require_whole(name, path)
+        shape = shape_of({name: path.stat().st_size for name, path in chosen.items()}, read)
+        return Source(model, LocalFiles(f"{model.name}: source", chosen), shape, {"folder": folder.name})
+
+    def _commit(self, model: Model, repo: str) -> str:
+        if COMMIT.fullmatch(model.revision):
+            return model.revision
+        if model.pin in self._lock.commits:
+            return self._lock.commits[model.pin]
+        from . import hub
+
+        known: str | None = self._store.recall("commit", model.pin)
+        try:
+            commit = hub.resolve(repo, model.revision, _RECHECK_TIMEOUT if known else _FIRST_TIMEOUT)
+        except hub.UnreachableError:
+            if not known:
+                raise
+            self._events.noticed(f"The Hub cannot be reached: using {repo} at {known[:8]}, as last seen.")
+            return known
+        if commit != known:
+            self._store.note(commit, "commit", model.pin)
+        return commit
+
+    def _hub(self, model: Model, repo: str) -> Source:
+        commit = self._commit(model, repo)
+        subject = ("listing", repo, commit)
+        # A commit never changes, so what was read of it once serves offline.
+        seen = self._store.recall(*subject)
+        if seen is None:
+            from . import hub
+
+            seen = {"files": {name: asdict(file) for name, file in hub.list_files(repo, commit).items()}, "texts": {}}
+        listed = {name: HubFile(**file) for name, file in seen["files"].items()}
+
+        def read(name: str) -> bytes:
+            if name not in seen["texts"]:
+                from . import hub
+
+                seen["texts"][name] = hub.read(repo, commit, name, listed[name]).decode("latin-1")
+                self._store.note(seen, *subject)
+            return str(seen["texts"][name]).encode("latin-1")
+
+        chosen = {name: listed[name] for name in select(listed, read, model.ignore, model.trust_remote_code)}
+        shape = shape_of({name: file.size for name, file in chosen.items()}, read)
+        self._lock.commits[model.pin] = commit
+        files = HubFiles(f"{model.name}: download", repo, commit, chosen)
+        return Source(model, files, shape, {"hub": repo, "revision": model.revision, "commit": commit})

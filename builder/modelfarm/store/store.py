@@ -1,0 +1,90 @@
+"""A content-addressed folder of step results. Files go in first and their record last, each by rename."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from modelfarm.core.errors import UsageError
+from modelfarm.core.files import flush_to_disk, locked, read_json, write_json
+from modelfarm.core.keys import digest_of
+
+from .hashes import Hashes, sha256_of
+from .records import File, Record
+
+FORMAT = 1
+_MARKER = "modelfarm-store.json"
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root.expanduser().resolve()
+        self.hashes = Hashes(self.root / "hashes")
+        marker = read_json(self.root / _MARKER)
+        if marker is None:
+            # Stale folders in a store are deleted, so it must not share a folder with anything else.
+            foreign = self.root.exists() and not (self.root / _MARKER).exists()
+            if foreign and any(not path.name.startswith((".", "lost+found")) for path in self.root.iterdir()):
+                raise UsageError(f"{self.root} holds other files.\nGive --store an empty or new folder.")
+            write_json(self.root / _MARKER, {"format": FORMAT})
+        elif marker["format"] > FORMAT:
+            raise UsageError(f"{self.root} was written by a newer modelfarm.\nUpgrade, or use another --store.")
+
+    def path(self, file: File) -> Path:
+        return Path(file.elsewhere) if file.elsewhere else self.root / "files" / file.sha256[:2] / file.sha256
+
+    def record(self, key: str) -> Record | None:
+        data = read_json(self.root / "records" / f"{key}.json")
+        return Record.from_json(data) if data else None
+
+    def holds(self, record: Record) -> bool:
+        """Whether the record's files are still there and unchanged. A record outlives its files."""
+        return all(self.hashes.matches(self.path(file), file.sha256) for file in record.files.values())
+
+    def absorb(self, path: Path, sha256: str | None = None) -> File:
+        """Move a finished file in."""
+        file = File(sha256 or sha256_of(path), path.stat().st_size)
+        target = self.path(file)
+        if not self.hashes.matches(target, file.sha256):
+            flush_to_disk(path)
+            path.chmod(0o444)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            path.replace(target)
+            self.hashes.remember(target, file.sha256)
+        path.unlink(missing_ok=True)
+        return file
+
+    def refer_to(self, path: Path) -> File:
+        """A file that stays where it is."""
+        real = path.resolve()
+        return File(self.hashes.sha256(real), real.stat().st_size, str(real))
+
+    def commit(self, record: Record) -> None:
+        write_json(self.root / "records" / f"{record.key}.json", record.to_json())
+
+    def discard_files(self, record: Record, keep: set[str]) -> None:
+        for file in record.files.values():
+            if not file.elsewhere and file.sha256 not in keep:
+                self.path(file).unlink(missing_ok=True)
+
+    def exclusively(self, key: str) -> AbstractContextManager[bool]:
+        """Makes a second build wait for this step instead of running it too."""
+        return locked(self.root / "locks" / key)
+
+    def recall(self, *subject: object) -> Any:
+        """A note that only saves time or explains, and may be lost."""
+        return read_json(self.root / "notes" / f"{digest_of(subject)[:32]}.json")
+
+    def note(self, value: object, *subject: object) -> None:
+        write_json(self.root / "notes" / f"{digest_of(subject)[:32]}.json", value)
+
+    def log(self, label: str) -> Path:
+        name = re.sub(r"[^\w.-]+", "-", label)[:60].strip("-")
+        (self.root / "logs").mkdir(exist_ok=True)
+        return self.root / "logs" / f"{name}-{digest_of(label)[:6]}.log"
+
+    def free_space(self) -> int:
+        return shutil.disk_usage(self.root).free

@@ -1,0 +1,29 @@
+"""The version tables in images/*/toolchains.yaml."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import yaml
+
+from modelfarm.core.graph import Toolchain
+from modelfarm.core.paths import IMAGES
+
+
+@cache
+def shipped_toolchains() -> dict[str, Toolchain]:
+    return {
+        name: Toolchain(name, table.parent.name, row)
+        for table in sorted(IMAGES.glob("*/toolchains.yaml"))
+        for name, row in yaml.safe_load(table.read_bytes()).items()
+    }
+
+
+def default_toolchain(backend: str) -> Toolchain:
+    return next(t for t in shipped_toolchains().values() if t.backend == backend and t.row.get("default"))
+
+
+def derive(name: str, base: Toolchain, settings: dict[str, str]) -> Toolchain:
+    """A user's own toolchain: a shipped one with other settings, about which nothing is known or expected."""
+    own = {"summary": f"{base.name} with {', '.join(settings)} changed", "proven": "rendered only", "expects": {}}
+    return Toolchain(name, base.backend, {**base.row, **settings, **own, "default": False})

@@ -1,0 +1,1 @@
+"""The comparisons between a GGUF file and the original model."""

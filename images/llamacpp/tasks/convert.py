@@ -1,0 +1,125 @@
+"""Run upstream's converter, but write only the header and the tensors that the source does not already hold.
+
+The result (see conversion.py) stands for the GGUF file that the converter would have written at the source's precision.
+"""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import runpy
+import sys
+import zipfile
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from harness.imports import uncollected
+from harness.step import Step, StepError
+from harness.weights import matrix_dtypes
+
+with uncollected():
+    import gguf
+    import numpy as np
+    import torch
+    import transformers
+    from transformers import AutoTokenizer  # noqa: F401  (the converter imports it later, with the collector on)
+
+    from . import tools
+    from .conversion import COMPUTED, EXTENTS, FILES, HEADER
+    from .extents import DTYPES, SourceFiles, find_extents
+
+
+def source_precision(source: Path) -> str:
+    stored = set(matrix_dtypes(source))
+    return "bf16" if stored <= {"bfloat16"} else "f16" if stored == {"float16"} else "f32"
+
+
+class _Interception:
+    """Takes the place of the converter's tensor writing, and watches the calls that lead up to it."""
+
+    def __init__(self, step: Step) -> None:
+        self._step = step
+        self._files = SourceFiles()
+        self._uncast: dict[int, Any] = {}
+        self._quantize, self._load = gguf.quants.quantize, torch.load
+
+    def install(self) -> None:
+        gguf.quants.quantize = self._remember_cast
+        torch.load = self._remember_mapping
+        gguf.GGUFWriter.write_tensors_to_file = lambda writer, **_: self._write(writer)
+
+    def _remember_cast(self, data: Any, kind: Any) -> Any:
+        cast = self._quantize(data, kind)
+        origin = getattr(data, "_args", ())
+        from_torch = len(origin) == 1 and isinstance(getattr(origin[0], "_meta", None), torch.Tensor)
+        if from_torch and kind.name in DTYPES:
+            self._uncast[id(cast)] = (cast, origin[0])  # holding `cast` keeps its id from being reused
+        return cast
+
+    def _remember_mapping(self, path: Any, *args: Any, **options: Any) -> Any:
+        mappable = bool(options.get("mmap")) and zipfile.is_zipfile(path)  # not so for files from before torch 1.6
+        tensors = self._load(path, *args, **{**options, "mmap": mappable, "weights_only": True})
+        if mappable:
+            self._files.note_mapping(Path(path), tensors)
+        return tensors
+
+    def _place(self, info: Any, computed: BinaryIO) -> Any:
+        tensor, info.tensor = info.tensor, None
+        _, uncast = self._uncast.pop(id(tensor), (None, None))
+        if uncast is not None:
+            extents = find_extents(uncast, DTYPES[info.dtype.name], self._files)
+            if extents is not None:
+                return extents
+            eager = type(uncast).to_eager(uncast).to(DTYPES[info.dtype.name])
+            tensor = eager.contiguous().reshape(-1).view(torch.uint8).numpy()
+        address = self._files.address(COMPUTED, computed.tell())
+        tensor.tofile(computed)
+        return np.array([[address, self._files.address(COMPUTED, computed.tell()) - address]])
+
+    def _write(self, writer: Any) -> None:
+        writer.write_ti_data_to_file()
+        (tensors,), out = writer.tensors, self._step.job.out
+        placed = []
+        with (out / COMPUTED).open("wb") as computed:
+            for index, (name, info) in enumerate(tensors.items()):
+                self._step.progress(index / len(tensors), name)
+                placed.append(self._place(info, computed))
+                if placed[-1][:, 1].sum() != info.nbytes:
+                    raise StepError(f"the converter gave {name} a size that its shape does not have.")
+        np.save(out / EXTENTS, np.concatenate(placed).astype(np.int64))
+        (out / FILES).write_text(json.dumps(self._files.names))
+
+
+class _LastError(logging.Handler):
+    message = "it gave no reason"
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.message = record.getMessage()
+
+
+def run(step: Step) -> None:
+    tools.record_version(step)
+    step.versions.update(torch=str(torch.__version__), transformers=transformers.__version__)
+    torch.set_num_threads(step.threads)
+    # The converter takes the model's name from its folder.
+    folder = Path("source", step.job.params["name"])
+    folder.parent.mkdir()
+    folder.symlink_to(step.inputs["source"])
+    script, precision = os.environ["LLAMA_CONVERTER"], source_precision(folder)
+    sys.argv = step.record(script, folder, "--outtype", precision, "--outfile", step.job.out / HEADER)
+    sys.path.insert(0, str(Path(script).parent))
+    _Interception(step).install()
+    last_error = _LastError(logging.ERROR)
+    logging.getLogger("hf-to-gguf").addHandler(last_error)
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except StepError:
+        raise
+    except (Exception, SystemExit) as error:
+        reason = last_error.message if isinstance(error, SystemExit) else f"{type(error).__name__}: {error}"
+        raise StepError(
+            f"llama.cpp's converter stopped: {reason}\n"
+            "If the model is newer than this toolchain, choose another: see `modelfarm images list`."
+        ) from error
+    step.job.result = {"precision": precision}

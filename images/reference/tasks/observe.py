@@ -1,0 +1,113 @@
+"""Run the original model once, and keep what every backend's artifacts are compared with."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from harness.imports import uncollected
+from harness.step import Step
+
+with uncollected():
+    import numpy as np
+    import torch
+    import transformers
+    from transformers import AutoTokenizer, PreTrainedModel
+
+    from . import text
+    from .float32 import InFloat32
+    from .loading import load_model, require_finite, require_rows_for_tokens
+    from .versions import record_versions
+
+CHUNKS = 2
+CHUNK_TOKENS = 256
+REPLY_TOKENS = 24
+CONTINUATION_TOKENS = 8
+
+
+def run(step: Step) -> None:
+    record_versions(step)
+    torch.set_num_threads(step.threads)
+    torch.set_grad_enabled(False)
+    transformers.logging.disable_progress_bar()
+    source, params = step.inputs["source"], step.job.params
+    probes = json.loads((step.inputs["texts"] / "probes.json").read_bytes())
+
+    step.progress(0.1, "loading the original")
+    tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=params["trust_remote_code"])
+    model = load_model(source, params["kind"], params["trust_remote_code"])
+    require_rows_for_tokens(tokenizer, model)
+    observed: dict[str, Any] = {"kind": params["kind"], "tokenizations": text.tokenizations(tokenizer, probes["texts"])}
+    step.progress(0.3, "running the original")
+    if params["kind"] == "causal":
+        prose = (step.inputs["texts"] / "verification.txt").read_text("utf-8")
+        observed["chunks"] = _save_log_probabilities(model, tokenizer, prose, step.job.out / "logprobs.npy")
+        step.progress(0.8, "generating")
+        observed |= _generation(model, tokenizer, probes)
+    else:
+        observed["embeddings"] = [_embedding(model, tokenizer, source, sentence) for sentence in probes["sentences"]]
+    (step.job.out / "reference.json").write_text(json.dumps(observed))
+
+
+def _save_log_probabilities(model: PreTrainedModel, tokenizer: Any, prose: str, path: Path) -> list[list[int]]:
+    """Saves the predictions for the second half of each chunk, where the model has context to go on."""
+    length = min(CHUNK_TOKENS, getattr(model.config.get_text_config(), "max_position_embeddings", None) or CHUNK_TOKENS)
+    start = [token for token in tokenizer("a").input_ids[:1] if token == tokenizer.bos_token_id]
+    tokens, body = tokenizer(prose, add_special_tokens=False).input_ids, length - len(start)
+    chunks = [start + tokens[index * body : (index + 1) * body] for index in range(CHUNKS)]
+    saved = None
+    for index, chunk in enumerate(chunks):
+        with InFloat32():
+            logits = model(torch.tensor([chunk]), use_cache=False).logits[0, length // 2 : -1]
+        require_finite(logits, model)
+        if saved is None:
+            saved = np.lib.format.open_memmap(path, "w+", np.float32, (CHUNKS, *logits.shape))
+        for position, row in enumerate(logits):
+            saved[index, position] = row.log_softmax(-1).numpy()
+        del logits
+    return chunks
+
+
+def _generation(model: PreTrainedModel, tokenizer: Any, probes: dict[str, Any]) -> dict[str, Any]:
+    chat = bool(tokenizer.chat_template)
+    prompt = text.chat_prompt(tokenizer, probes["question"]) if chat else tokenizer(probes["opening"]).input_ids
+    configured = model.generation_config.eos_token_id
+    stops = {*(configured if isinstance(configured, list) else [configured]), tokenizer.eos_token_id} - {None}
+    end_of_turn = text.end_of_turn(tokenizer) if chat else None
+    limit = REPLY_TOKENS if chat else CONTINUATION_TOKENS
+    ends = sorted((stops | {end_of_turn}) - {None})
+    # The model's own sampling settings and penalties would make the reply differ from a plain greedy one.
+    model.generation_config = transformers.GenerationConfig(max_new_tokens=limit, eos_token_id=ends or None)
+    ids = torch.tensor([prompt])
+    reply = model.generate(ids, attention_mask=torch.ones_like(ids))[0, len(prompt) :].tolist()
+    return {
+        "generation": {"prompt": prompt, "reply": reply, "ended": reply[-1] in ends, "limit": limit},
+        "chat": {
+            "renderings": text.renderings(tokenizer, probes["conversations"]),
+            "bos": tokenizer.bos_token or "",
+            "end_of_turn": end_of_turn,
+        }
+        if chat
+        else None,
+    }
+
+
+def _pooling(source: Path) -> str | None:
+    if not (source / "modules.json").exists():
+        return None
+    for module in json.loads((source / "modules.json").read_bytes()):
+        if module["type"].endswith("Pooling"):
+            config = json.loads((source / module["path"] / "config.json").read_bytes())
+            chosen = [key.removeprefix("pooling_mode_") for key, value in config.items() if value is True]
+            return str(config.get("pooling_mode") or chosen[0]).split("_")[0]
+    return None
+
+
+def _embedding(model: PreTrainedModel, tokenizer: Any, source: Path, sentence: str) -> dict[str, Any]:
+    ids = tokenizer(sentence, truncation=True, max_length=128).input_ids
+    with InFloat32():
+        states = model(torch.tensor([ids])).last_hidden_state[0]
+    require_finite(states, model)
+    pooled = {None: states, "mean": states.mean(0, keepdim=True), "cls": states[:1], "lasttoken": states[-1:]}
+    return {"ids": ids, "vectors": pooled[_pooling(source)].tolist()}
