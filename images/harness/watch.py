@@ -14,14 +14,15 @@ import time
 from pathlib import Path
 
 
-def _anonymous_bytes(pid: str) -> int:
+def _anonymous_bytes(pid: str, of_parent: int = 0) -> int:
     """Of a process and its descendants. Mapped files are left out: the kernel can drop them."""
     total = 0
     with contextlib.suppress(OSError):
         found = re.search(r"RssAnon:\s+(\d+)", Path("/proc", pid, "status").read_text())
-        total += int(found.group(1)) * 1024 if found else 0
+        own = int(found.group(1)) * 1024 if found else 0
+        total = own if own != of_parent else 0  # between vfork and exec, a child is its parent's memory
         for children in Path("/proc", pid, "task").glob("*/children"):
-            total += sum(_anonymous_bytes(child) for child in children.read_text().split())
+            total += sum(_anonymous_bytes(child, own) for child in children.read_text().split())
     return total
 
 

@@ -3,3 +3,5 @@ reference:
   default: true
   proven: run
   expects: {transformers: 5.12.1, torch: 2.14.1}
+  # torch and OpenBLAS each keep a pool of threads, and one would spin while the other works.
+  env: {OMP_WAIT_POLICY: passive, OPENBLAS_THREAD_TIMEOUT: "4"}

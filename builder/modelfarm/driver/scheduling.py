@@ -71,7 +71,8 @@ def admit(ready: Sequence[Batch], running: dict[Batch, Resources], budget: Resou
     """
     admitted: dict[Batch, Resources] = {}
     alike = Counter(batch.kind for batch in (*ready, *running))
-    for batch in ready:
+    # The largest first, so that the build does not end on one long step and idle cores.
+    for batch in sorted(ready, key=lambda batch: -batch.needs.mapped):
         taken = {**running, **admitted}
         if batch.kind == "download":
             if all(other.kind != "download" for other in taken):

@@ -65,7 +65,8 @@ class ModelEntry(Entry):
 
 
 class ToolchainEntry(Entry):
-    extends: str = Field(description="A shipped toolchain that has settings.")
+    extends: str = Field(description="A shipped toolchain.")
+    env: dict[Annotated[str, Field(pattern=r"^\w+$")], str] = Field({}, description="Variables for its steps.")
     repository: str | None = Field(None, pattern=r"^[!-~]+$", description="A git URL.")
     ref: str | None = Field(None, pattern=r"^\w[\w./+-]*$", description="A tag or full commit.")
     cuda_image: str | None = Field(None, pattern=r"^\w[\w./:@-]*$", description="An image that has nvcc.")

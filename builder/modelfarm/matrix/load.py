@@ -109,19 +109,19 @@ class _Reader:
         if not isinstance(section, dict):
             self._mistake(("toolchains",), "`toolchains` maps each name to its settings.")
             return
-        bases = {name: toolchain for name, toolchain in self._toolchains.items() if "settings" in toolchain.row}
+        bases = shipped_toolchains()
         for name, data in section.items():
             place = ("toolchains", name)
             if name in self._toolchains or not re.fullmatch(r"\w[\w.-]*", name):
                 self._mistake(place, f"`{name}` is taken or is not a plain word. Choose another name.")
             elif entry := read_entry(self._document, ToolchainEntry, data, place, self._context):
-                settings = entry.model_dump(exclude={"extends"}, exclude_none=True)
+                settings = entry.model_dump(exclude={"extends"}, exclude_unset=True)
                 if entry.extends not in bases:
                     self._mistake(
                         (*place, "extends"), f"cannot extend `{entry.extends}`. {suggestion(entry.extends, bases)}"
                     )
                     continue
-                allowed = bases[entry.extends].row["settings"]
+                allowed = ["env", *bases[entry.extends].row.get("settings", ())]
                 for key in settings.keys() - set(allowed):
                     self._mistake((*place, key), f"{entry.extends} has no `{key}`. {suggestion(key, allowed)}")
                 self._toolchains[name] = derive(name, bases[entry.extends], settings)

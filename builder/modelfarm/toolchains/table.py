@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from typing import Any
 
 import yaml
 
@@ -23,7 +24,12 @@ def default_toolchain(backend: str) -> Toolchain:
     return next(t for t in shipped_toolchains().values() if t.backend == backend and t.row.get("default"))
 
 
-def derive(name: str, base: Toolchain, settings: dict[str, str]) -> Toolchain:
-    """A user's own toolchain: a shipped one with other settings, about which nothing is known or expected."""
-    own = {"summary": f"{base.name} with {', '.join(settings)} changed", "proven": "rendered only", "expects": {}}
-    return Toolchain(name, base.backend, {**base.row, **settings, **own, "default": False})
+def derive(name: str, base: Toolchain, settings: dict[str, Any]) -> Toolchain:
+    """A user's own toolchain: a shipped one with other settings."""
+    own = {
+        "summary": f"{base.name} with its own settings",
+        "proven": "rendered only",
+        "default": False,
+        "env": {**base.row.get("env", {}), **settings.get("env", {})},
+    }
+    return Toolchain(name, base.backend, {**base.row, **settings, **own})

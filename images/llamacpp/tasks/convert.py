@@ -5,10 +5,10 @@ The result (see conversion.py) stands for the GGUF file that the converter would
 
 from __future__ import annotations
 
+import importlib
 import json
 import logging
 import os
-import runpy
 import sys
 import zipfile
 from pathlib import Path
@@ -91,6 +91,14 @@ class _Interception:
         (out / FILES).write_text(json.dumps(self._files.names))
 
 
+def _skip_attention_masks(model_class: Any) -> None:
+    """GPT-2 checkpoints store their causal masks, which are not weights. The converter stops on them."""
+    get_tensors = model_class.get_tensors
+    model_class.get_tensors = lambda model: (
+        (name, tensor) for name, tensor in get_tensors(model) if not name.endswith((".attn.bias", ".attn.masked_bias"))
+    )
+
+
 class _LastError(logging.Handler):
     message = "it gave no reason"
 
@@ -113,7 +121,9 @@ def run(step: Step) -> None:
     last_error = _LastError(logging.ERROR)
     logging.getLogger("hf-to-gguf").addHandler(last_error)
     try:
-        runpy.run_path(script, run_name="__main__")
+        converter = importlib.import_module(Path(script).stem)
+        _skip_attention_masks(converter.ModelBase)
+        converter.main()
     except StepError:
         raise
     except (Exception, SystemExit) as error:

@@ -151,7 +151,8 @@ def find_extents(lazy: Any, dtype: torch.dtype, files: SourceFiles) -> NDArray[n
     """Rows of (address, byte count) that make up the tensor in `dtype`, or None if it has to be computed."""
     replay = _Replay(files, dtype)
     try:
-        runs = replay.runs(replay.evaluate(lazy))
+        with torch.inference_mode(False):  # which would hide the views and copies inside `reshape` and `to`
+            runs = replay.runs(replay.evaluate(lazy))
     except (_ComputedError, RuntimeError, TypeError, AttributeError):  # whatever else it does, evaluating it is right
         return None
     run_bytes = runs.length * dtype.itemsize
