@@ -130,6 +130,15 @@ def ladder(report: Report) -> None:
     report.row("1.7B, Q8_0 and Q4_K_M in 512 MiB", ours(model, pair, *BARE, "--memory", "512M"), upstream.job(pair))
 
 
+def native(report: Report) -> None:
+    """Its llama.cpp is another version, so its files are compared in the tests and not here."""
+    model = model_folder(LARGE)
+    warm_up("--runtime", "native")
+    for name, options in (("", BARE), (", verified", ("--no-imatrix",))):
+        for runtime in ("docker", "native"):
+            report.row(f"1.7B, ladder{name}, {runtime}", ours(model, LADDER, *options, "--runtime", runtime))
+
+
 def imatrix(report: Report) -> None:
     model, matrix = model_folder(LARGE), WORK / "imatrix.gguf"
     report.row(
@@ -163,18 +172,20 @@ def deep(report: Report) -> None:
             report.row(f"{name}, Q8_0 and Q4_K_M", ours(model, pair, *BARE), upstream)
 
 
+def warm_up(*options: str, **target: Any) -> None:
+    """Toolchains are installed and kernels compiled before anything is timed."""
+    with scratch() as folder:
+        model = write_random_model(folder / "warm", model_folder(SMALL), layers=1, width=256, hidden=256)
+        ours(model, LADDER, *options, *BARE, **target)
+        ours(model, LADDER, *options, "--no-verify", **target)
+        ours(model, ["BF16"], *options, **target)
+
+
 def main() -> int:
-    cases = {case.__name__: case for case in (small, ladder, imatrix, deep)}
+    cases = {case.__name__: case for case in (small, ladder, imatrix, native, deep)}
     WORK.mkdir(parents=True, exist_ok=True)
-    # Images are built and kernels compiled before anything is timed.
-    for toolchain in ("llamacpp-0.7.0", "avx2"):
-        with scratch() as folder:
-            ours(
-                write_random_model(folder / "warm", model_folder(SMALL), 1, 256, 256),
-                LADDER,
-                "--no-verify",
-                toolchain=toolchain,
-            )
+    warm_up()
+    warm_up(toolchain="avx2")
     report = Report()
     for name in sys.argv[1:] or cases:
         cases[name](report)

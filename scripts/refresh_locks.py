@@ -1,11 +1,10 @@
-"""refresh_locks.py [debian] [conda]: solve the locks under images/ again from their packages.yaml.
+"""refresh_locks.py [debian] [native]: solve the locks under images/ again from their packages.yaml.
 
 Afterwards update `expects` in each toolchains.yaml and the golden Dockerfiles (docs/development.md).
 """
 
 from __future__ import annotations
 
-import asyncio
 import re
 import sys
 import tempfile
@@ -15,23 +14,23 @@ from pathlib import Path
 from subprocess import check_output
 from urllib.parse import unquote
 
-import rattler
 import yaml
 
-IMAGES = Path(__file__).resolve().parents[1] / "images"
+from modelfarm.core.paths import IMAGES
+from modelfarm.runtimes.native.parts import PROVISION, provisioning_environment
+from modelfarm.runtimes.site import site_files
+
 BASE = "debian:forky-slim"
 ARCHITECTURES = ("amd64", "arm64")
 # Debian publishes every six hours, and the snapshot archive copies each index some time later.
 SNAPSHOT_DELAY = timedelta(hours=5)
-OLDEST_GLIBC = "2.28"
+CONDA_PLATFORMS = ("linux-64",)
 
 Pins = dict[str, tuple[str, str]]
 
 
 def apt_solutions(architecture: str, wanted: dict[str, list[str]]) -> tuple[str, dict[str, Pins]]:
     """The index's snapshot id, and what apt would install into an empty system for each list of packages."""
-    from modelfarm.runtimes.site import site_files
-
     solve = "apt-get -qq -o Dir::State::status=/dev/null -o Acquire::ForceHash=SHA256 --no-install-recommends"
     script = [
         f"echo 'APT::Architecture {architecture}; APT::Architectures {{ {architecture}; }};' >/etc/apt/apt.conf.d/80",
@@ -73,24 +72,17 @@ def refresh_debian() -> None:
             (IMAGES / f"debian/locks/{name}.{architecture}.lock").write_text(text)
 
 
-def refresh_conda() -> None:
-    system = [
-        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
-        for name, version in (("__unix", "0"), ("__linux", "4.18"), ("__glibc", OLDEST_GLIBC))
-    ]
-    for name, lock in yaml.safe_load((IMAGES / "conda/packages.yaml").read_text()).items():
-        for platform in lock["platforms"]:
-            records = asyncio.run(
-                rattler.solve(["conda-forge"], lock["specs"], platforms=[platform, "noarch"], virtual_packages=system)
-            )
-            lines = [
-                f"{r.subdir}/{r.file_name} {(r.sha256 or b'').hex()}" + (" python" if r.noarch.python else "")
-                for r in sorted(records, key=lambda record: record.file_name)
-            ]
-            (IMAGES / f"{name}.{platform}.lock").write_text("\n".join([*lines, ""]))
+def refresh_native() -> None:
+    locks = yaml.safe_load((IMAGES / "provision/packages.yaml").read_text())
+    for name, specs in locks["conda"].items():
+        for platform in CONDA_PLATFORMS:
+            lock = IMAGES / f"{name}.{platform}.lock"
+            check_output([*PROVISION, "solve-conda", lock, platform, *specs], env=provisioning_environment())
+    for name, requirements in locks["pypi"].items():
+        check_output([*PROVISION, "solve-pypi", IMAGES / name, *requirements], env=provisioning_environment())
 
 
 if __name__ == "__main__":
-    refreshers = {"debian": refresh_debian, "conda": refresh_conda}
+    refreshers = {"debian": refresh_debian, "native": refresh_native}
     for kind in sys.argv[1:] or refreshers:
         refreshers[kind]()

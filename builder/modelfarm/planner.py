@@ -25,7 +25,8 @@ def plan_cells(
         try:
             if isinstance(source, FarmError):
                 raise source
-            cell = target.plan(replace(cell, origin=source.origin, limits=target.limits()), source, graph, switches)
+            cell = replace(cell, origin=source.origin, limits=target.limits(), has_own_code=source.has_own_code)
+            cell = target.plan(cell, source, graph, switches)
         except FarmError as error:
             cell = replace(cell, error=f"{cell.model}: {error}")
         cells.append(cell)

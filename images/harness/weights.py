@@ -9,10 +9,12 @@ from operator import mul
 from pathlib import Path
 
 _TORCH_NAMES = {"BF16": "bfloat16", "F16": "float16", "F32": "float32", "F64": "float64"}
+# Routers and the like are often float32 in a 16-bit model.
+_NEARLY_ALL = 0.99
 
 
-def matrix_dtypes(source: Path) -> Counter[str]:
-    """How many weights of the model's matrices are stored in each dtype. The config's word is often wrong."""
+def stored_dtype(source: Path) -> str:
+    """The dtype of the model's matrices, or float32 for a real mix. The config's word is often wrong."""
     counts: Counter[str] = Counter()
     for file in source.glob("*.safetensors"):
         with file.open("rb") as stream:
@@ -26,4 +28,8 @@ def matrix_dtypes(source: Path) -> Counter[str]:
         for tensor in torch.load(file, map_location="meta", weights_only=True).values():
             if tensor.ndim in (2, 3):
                 counts[str(tensor.dtype).split(".")[-1]] += tensor.numel()
-    return Counter({name: count for name, count in counts.items() if name in _TORCH_NAMES.values()})
+    floats = {name: count for name, count in counts.items() if name in _TORCH_NAMES.values()}
+    for half in ("bfloat16", "float16"):
+        if floats.get(half, 0) >= _NEARLY_ALL * sum(floats.values()):
+            return half
+    return "float32"

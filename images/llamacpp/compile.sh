@@ -1,7 +1,7 @@
 #!/bin/sh
-# compile.sh [--cuda]: build the llama.cpp checkout in /src into /opt/llama.cpp, with its own converter.
+# compile.sh [--cuda]: build the llama.cpp checkout in /src into /opt/toolchain, with its own converter.
 set -eu
-prefix=/opt/llama.cpp
+prefix=/opt/toolchain
 cuda=OFF
 [ "${1:-}" != --cuda ] || cuda=ON
 
@@ -16,10 +16,10 @@ cmake -S /src -B /build -G Ninja -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=
     -DLLAMA_BUILD_UI=OFF -DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_BUILD_COMMIT="$(cut -c1-12 /src/COMMIT)"
 cmake --build /build -j "$jobs" --target llama-quantize llama-imatrix llama-perplexity llama-server
 
-mkdir -p $prefix
+mkdir -p $prefix/src
 cp -a /build/bin $prefix/
 for part in COMMIT convert_hf_to_gguf.py conversion gguf-py models; do
-    [ ! -e /src/$part ] || cp -a /src/$part $prefix/
+    [ ! -e /src/$part ] || cp -a /src/$part $prefix/src/
 done
 if [ $cuda = ON ]; then
     cp -a /usr/local/cuda/lib64/libcudart.so* /usr/local/cuda/lib64/libcublas*.so* $prefix/bin/

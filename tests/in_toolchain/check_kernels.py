@@ -1,7 +1,6 @@
-"""Compares the kernels with the libggml-base that GGML_LIBRARY names, byte for byte."""
+"""A task that compares the kernels with the toolchain's libggml, byte for byte."""
 
 import math
-import os
 import subprocess
 import sys
 import unittest
@@ -13,14 +12,14 @@ import numpy as np
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 from numpy.typing import NDArray
 
-from llamacpp.tasks import kernels
-from llamacpp.tasks.libggml import Ggml
+from harness.step import StepError
+from llamacpp.tasks import kernels, tools
 
 Floats = NDArray[np.float32]
 Random = np.random.Generator
 Draw = Callable[[Random, tuple[int, ...]], NDArray[Any]]
 
-GGML = Ggml(os.environ["GGML_LIBRARY"])
+GGML = tools.ggml()
 TYPES = sorted(kernels.TYPES)
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -199,5 +198,8 @@ class FloatsTest(unittest.TestCase):
                 np.testing.assert_equal(kernels.largest_magnitude(values), abs(bad))
 
 
-if __name__ == "__main__":
-    unittest.main()
+def run(step):
+    result = unittest.TextTestRunner().run(unittest.defaultTestLoader.loadTestsFromModule(sys.modules[__name__]))
+    step.job.result = {"tests": result.testsRun}
+    if not result.wasSuccessful():
+        raise StepError("\n".join(f"{test}\n{trace}" for test, trace in [*result.failures, *result.errors][:3]))

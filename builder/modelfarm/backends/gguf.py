@@ -32,12 +32,12 @@ class _Steps:
     source: Source
     toolchain: Toolchain
     graph: Graph
+    suffix: str  # of labels
 
     def _add(
         self, what: str, task: Task, params: dict[str, object], inputs: dict[str, Node], needs: Needs, *after: Step
     ) -> Step:
-        where = "" if self.toolchain.row.get("default") else f" ({self.toolchain.name})"
-        label, inputs = f"{self.source.model.name}: {what}{where}", {"source": self.source.files, **inputs}
+        label, inputs = f"{self.source.model.name}: {what}{self.suffix}", {"source": self.source.files, **inputs}
         return self.graph.add(Step(label, task, self.toolchain, params, inputs, needs, after))
 
     def _inference(self, model_bytes: int, scratch: int) -> Needs:
@@ -112,16 +112,20 @@ class GgufTarget(BackendTarget):
         return None
 
     def plan(self, cell: Cell, source: Source, graph: Graph, switches: Switches) -> Cell:
-        steps, variant = _Steps(source, cell.toolchain, graph), cell.id.partition("/gguf-")[2]
+        steps = _Steps(source, cell.toolchain, graph, f" ({self.toolchain})" if self.toolchain else "")
+        variant = cell.id.partition("/gguf-")[2]
         what = "-".join([self.precision, *self.variant()])
         # A faulty conversion stops its cells before any time goes into them.
-        checks = (steps.verify("conversion", None, lossless=True),) if switches.verify else ()
+        checks: tuple[Step, ...] = (steps.verify("conversion", None, lossless=True),) if switches.verify else ()
         imatrix: Node | None = None
         if switches.imatrix and self._uses_imatrix():
             if self.imatrix_file:
                 imatrix = graph.files(self.imatrix_file.name, {"imatrix.gguf": self.imatrix_file})
             elif source.shape.kind == CAUSAL:  # llama-imatrix runs nothing else
                 imatrix = steps.imatrix(self.calibration, *checks)
+        if not imatrix and self._uses_imatrix() and (own := self.imatrix_file or self.calibration):
+            why = "embedding models cannot be calibrated" if switches.imatrix else "--no-imatrix is given"
+            raise FarmError(f"{own.name} would not be used, since {why}.\nLeave it out of this target.")
         if not imatrix and self.precision in gguf_types.NEED_IMATRIX:
             raise FarmError(
                 f"{self.precision} cannot be made without an importance matrix.\n"

@@ -38,6 +38,7 @@ def reference_step(source: Source, graph: Graph) -> Step:
         memory=transformers_memory(shape) + 60 * MIB + logits + activations,
         mapped=shape.weight_bytes,
         output=logits,
+        scratch=shape.weight_bytes if shape.has_experts else 0,
         cpus=useful_cpus(shape),
     )
     params = {"kind": shape.kind, "trust_remote_code": source.model.trust_remote_code}

@@ -65,12 +65,12 @@ def run(arguments: Namespace) -> int:
     heading = ["cell", "status", ">size", ">bits", ">KL", ">top-1", "verdict", ">time"]
     print("\n" + table(heading, [_row(cell) for cell in reported]), file=readable)
     print(
-        grouped([(r.cell.id, note) for r in results for note in _notes(r)], "Note on"),
+        grouped([(r.cell.id, note) for r in results for note in _notes(r)], "Note:"),
         end="",
         file=readable,
         flush=True,
     )
-    print(grouped([(r.cell.id, r.error) for r in results if r.error], "Failed"), end="", file=sys.stderr)
+    print(grouped([(r.cell.id, r.error) for r in results if r.error], "Not built:"), end="", file=sys.stderr)
     counts = ", ".join(f"{count} {status}" for status, count in Counter(r.status for r in results).items())
     where = f" Files are in {job.out}" if any(result.folder for result in results) else ""
     print(f"\n{counts} in {show_seconds(time.monotonic() - started)}.{where}", file=readable)

@@ -8,13 +8,15 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from modelfarm.core.errors import FarmError
+from modelfarm.core.events import Events
 from modelfarm.core.units import GIB, show_size
 from modelfarm.runtimes import site
 from modelfarm.runtimes.docker.runtime import DockerRuntime
+from modelfarm.runtimes.native.host import conda_platform
 from modelfarm.toolchains.table import shipped_toolchains
 
 from .table import table
-from .wiring import store_from
+from .wiring import runtime_from, store_from
 
 OK, NOTE, FAULT = "ok", "note", "FAULT"
 _OLDEST_ENGINE = (20, 10, 10)  # the first whose seccomp profile lets current glibc start threads
@@ -27,22 +29,30 @@ def _without_password(url: str) -> str:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
-def _engine() -> Findings:
-    runtime = DockerRuntime()
+def _runtime(arguments: Namespace) -> Findings:
+    runtime = runtime_from(arguments, Events())
+    if isinstance(runtime, DockerRuntime):
+        yield from _engine(runtime)
+    else:
+        if not arguments.runtime and (absence := DockerRuntime().absence()):
+            yield NOTE, absence
+        host = runtime.capacity()
+        yield OK, f"native on {conda_platform()}, {host.cpus} cores, {show_size(host.memory)}"
+    for toolchain in shipped_toolchains().values():
+        if runtime.name in toolchain.row.get("default_in", ()):
+            ready = runtime.installed(toolchain)
+            yield (OK, f"{toolchain.name} is ready") if ready else (NOTE, f"{toolchain.name} is installed on first use")
+
+
+def _engine(runtime: DockerRuntime) -> Findings:
     info, api = runtime.engine.info, runtime.engine.api
     endpoint = getattr(getattr(api, "_custom_adapter", None), "socket_path", api.base_url)
-    yield OK, f"{info['ServerVersion']} at {endpoint}, {info['NCPU']} cores, {show_size(info['MemTotal'])}"
+    yield OK, f"Docker {info['ServerVersion']} at {endpoint}, {info['NCPU']} cores, {show_size(info['MemTotal'])}"
     version = tuple(int(part) for part in info["ServerVersion"].replace("+", ".").split(".")[:3] if part.isdecimal())
     if "Podman" not in str(api.version().get("Components")) and version < _OLDEST_ENGINE:
         yield FAULT, "this engine is too old. Upgrade to 20.10.10 or later."
     if not info.get("MemoryLimit"):
         yield NOTE, "it cannot enforce memory limits. A rootless engine needs cgroup v2 and systemd for that."
-    for toolchain in shipped_toolchains().values():
-        if toolchain.row.get("default"):
-            built = runtime.installed(toolchain)
-            yield (
-                (OK, f"{toolchain.name} is built") if built else (NOTE, f"{toolchain.name} will be built on first use")
-            )
 
 
 def _store(arguments: Namespace) -> Findings:
@@ -70,7 +80,7 @@ def _hub() -> Findings:
 
 def run(arguments: Namespace) -> int:
     checks: dict[str, Callable[[], Findings]] = {
-        "docker": _engine,
+        "runtime": partial(_runtime, arguments),
         "store": partial(_store, arguments),
         "network": _network,
         "hub": _hub,

@@ -24,45 +24,42 @@ from .table import table
 from .wiring import read_matrix, runtime_from, store_from
 
 
-def _chosen(arguments: Namespace) -> list[Toolchain]:
-    matrix = read_matrix(arguments.matrix) if arguments.matrix else None
+def _chosen(arguments: Namespace, runtime: Runtime) -> list[Toolchain]:
+    matrix = read_matrix(arguments.matrix, runtime) if arguments.matrix else None
     known = matrix.toolchains if matrix else shipped_toolchains()
     for name in arguments.names:
         if name not in known:
             raise UsageError(f"there is no toolchain `{name}`.\n{suggestion(name, known)}")
-    if arguments.names:
-        return [known[name] for name in arguments.names]
-    if matrix:
-        return [*dict.fromkeys(request.toolchain for request in matrix.requests), known["reference"]]
-    return [t for t in known.values() if t.row.get("default") or arguments.action != "build"]
+    chosen = [known[name] for name in arguments.names]
+    if not chosen and matrix:
+        chosen = [*dict.fromkeys(request.toolchain for request in matrix.requests), known["reference"]]
+    if not chosen:
+        wanted = {"list": "", "render": "runtimes", "build": "default_in"}[arguments.action]
+        chosen = [t for t in known.values() if not wanted or runtime.name in t.row.get(wanted, ())]
+    for toolchain in chosen:
+        if arguments.action != "list" and runtime.name not in toolchain.row["runtimes"]:
+            raise UsageError(runtime.obstacle(toolchain))
+    return chosen
 
 
 def _list(arguments: Namespace, events: Events) -> None:
     runtime, listed = runtime_from(arguments, events), []
-    for toolchain in _chosen(arguments):
-        installed = None
+    for toolchain in _chosen(arguments, runtime):
+        row, installed = toolchain.row, False
         with suppress(FarmError):
-            installed = bool(runtime.installed(toolchain))
-        row, tag = toolchain.row, recipe_of(toolchain).tag
-        listed.append(
-            {
-                "name": toolchain.name,
-                "proven": row["proven"],
-                "installed": installed,
-                "image": tag,
-                "summary": row["summary"],
-            }
-        )
+            installed = not runtime.obstacle(toolchain) and bool(runtime.installed(toolchain))
+        image = recipe_of(toolchain).tag if "docker" in row["runtimes"] else None
+        described = {key: row[key] for key in ("runtimes", "proven", "summary")}
+        listed.append({"name": toolchain.name, "installed": installed, "image": image, **described})
     if arguments.json:
-        print(json.dumps({"toolchains": listed}, indent=2))
+        print(json.dumps({"runtime": runtime.name, "toolchains": listed}, indent=2))
         return
-    words = {True: "yes", False: "no", None: "unknown"}
-    rows = [[t["name"], t["proven"], words[t["installed"]], t["image"], t["summary"]] for t in listed]
-    print(table(["toolchain", "proven", "installed", "image", "what it is"], rows))
+    rows = [[t["name"], ", ".join(t["runtimes"]), t["proven"], "yes" * t["installed"], t["summary"]] for t in listed]
+    print(table(["toolchain", "runtimes", "proven", f"ready in {runtime.name}", "what it is"], rows))
 
 
 def _render(arguments: Namespace, events: Events) -> None:
-    for toolchain in _chosen(arguments):
+    for toolchain in _chosen(arguments, DockerRuntime()):
         recipe, folder = recipe_of(toolchain), arguments.out / toolchain.name
         for name, content in recipe.context({}).items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -87,7 +84,9 @@ def _in_session(
 
 def _build(arguments: Namespace, events: Events) -> None:
     runtime = runtime_from(arguments, events)
-    _in_session(arguments, runtime, events, {install_label(t): partial(runtime.install, t) for t in _chosen(arguments)})
+    _in_session(
+        arguments, runtime, events, {install_label(t): partial(runtime.install, t) for t in _chosen(arguments, runtime)}
+    )
 
 
 def _base(arguments: Namespace, events: Events) -> None:

@@ -28,7 +28,12 @@ def _place_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--store", type=Path, metavar="DIR", help="where steps' results are kept (default: ~/.cache/modelfarm/store)"
     )
-    parser.add_argument("--runtime", choices=["docker"], help="where steps run")
+    parser.add_argument(
+        "--runtime", choices=["docker", "native"], help="where steps run (default: docker if an engine answers)"
+    )
+    parser.add_argument(
+        "--python", help="native runtime: use this Python and its packages, or `current`, and install none"
+    )
 
 
 def _build_options(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +49,7 @@ def _build_options(parser: argparse.ArgumentParser) -> None:
     add("--cpus", type=_count, metavar="N", help="cores for all steps together (default: all)")
     add("--no-imatrix", action="store_true", help="quantize without an importance matrix")
     add("--no-verify", action="store_true", help='skip the checks; manifests then say "unverified"')
+    add("--allow-unsandboxed-code", action="store_true", help="native runtime: run a trusted model's own code")
     add("--json", action="store_true", help="print only JSON to standard output")
 
 
@@ -79,7 +85,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     convert.add_argument("--name", help="for its cells and files (default: the model's own)")
     convert.add_argument("--revision", help="a branch, tag or commit on the Hub")
-    convert.add_argument("--toolchain", help="see `modelfarm images list`")
+    convert.add_argument("--toolchain", help="a name from `modelfarm images list`, or the folder of a llama.cpp")
     convert.add_argument("--calibration", metavar="FILE", help="your own text for the importance matrix")
     convert.add_argument("--imatrix-file", metavar="FILE", help="a ready importance matrix")
     convert.add_argument("--trust-remote-code", action="store_true", help="let the model's own Python run inside steps")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from modelfarm.core.errors import FarmError
@@ -22,10 +23,10 @@ def _plan(job: Job, cells: Sequence[Cell]) -> dict[str, Any]:
     ahead, missing = forecast(cells, job.ledger), []
     nodes = ancestry(*(step for cell in ahead.work for step in (*cell.checks, cell.artifact) if step))
     to_run = set(ahead.steps)
-    judged = cells
+    judged = [replace(cell, error=ahead.errors.get(cell)) for cell in cells]
     if to_run:
         try:
-            judged = refuse_what_cannot_fit(cells, job.ledger, job.budget.memory, job.store, job.out)
+            judged = refuse_what_cannot_fit(judged, job.ledger, job.budget.memory, job.store, job.out)
             toolchains = dict.fromkeys(node.toolchain for node in ahead.steps if isinstance(node, Step))
             missing = [toolchain.name for toolchain in toolchains if not job.runtime.installed(toolchain)]
         except FarmError as error:
@@ -37,7 +38,11 @@ def _plan(job: Job, cells: Sequence[Cell]) -> dict[str, Any]:
                 "format": cell.format,
                 "precision": cell.precision,
                 "toolchain": cell.toolchain.name,
-                "status": "refused" if verdict.error else "to build" if ahead.work.get(cell, True) else "cached",
+                "status": ("skipped" if cell.skipped else "refused")
+                if verdict.error
+                else "to build"
+                if ahead.work.get(cell, True)
+                else "cached",
                 "error": verdict.error,
             }
             for cell, verdict in zip(cells, judged, strict=True)
@@ -72,7 +77,7 @@ def _print(plan: dict[str, Any]) -> None:
         for step in plan["steps"]
     ]
     print("\n" + table(["step", ">memory", ">disk", "why it would run"], rows))
-    print(grouped([(cell["id"], cell["error"]) for cell in plan["cells"] if cell["error"]], "Refused"))
+    print(grouped([(cell["id"], cell["error"]) for cell in plan["cells"] if cell["error"]], "Cannot be built:"))
     if plan["toolchains_to_install"]:
         print(f"Toolchains to install first: {', '.join(plan['toolchains_to_install'])}.")
     count = sum(not step["cached"] for step in plan["steps"])

@@ -28,7 +28,7 @@ def grouped(messages: Sequence[tuple[str, str]], heading: str) -> str:
     for name, message in messages:
         names.setdefault(message, []).append(name)
     blocks = [
-        f"{heading} {', '.join(ids[:3])}{f' and {len(ids) - 3} more' if len(ids) > 3 else ''}:\n  "
+        f"{heading} {', '.join(ids[:3])}{f' and {len(ids) - 3} more' if len(ids) > 3 else ''}\n  "
         + message.replace("\n", "\n  ")
         for message, ids in names.items()
     ]

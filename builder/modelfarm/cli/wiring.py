@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from modelfarm.matrix.document import Document
 from modelfarm.matrix.load import Matrix, load_matrix
 from modelfarm.runtimes.base import Runtime
 from modelfarm.runtimes.docker.runtime import DockerRuntime
+from modelfarm.runtimes.native.runtime import NativeRuntime
 from modelfarm.sources.lock import Lock
 from modelfarm.store.store import Store
 
@@ -24,41 +26,63 @@ def store_from(arguments: Namespace) -> Store:
     return Store(arguments.store or default_store())
 
 
+def _is_folder(toolchain: str | None) -> bool:
+    return bool(toolchain and "/" in toolchain)
+
+
 def runtime_from(arguments: Namespace, events: Events) -> Runtime:
-    return DockerRuntime()
+    needs_native = arguments.python or _is_folder(getattr(arguments, "toolchain", None))
+    if arguments.runtime == "docker":
+        if arguments.python:
+            raise UsageError("--python has no effect in a container.\nLeave out --runtime docker.")
+        return DockerRuntime()
+    if not arguments.runtime and not needs_native:
+        docker = DockerRuntime()
+        if not (absence := docker.absence()):
+            return docker
+        events.noticed(f"Using the native runtime, since {absence}")
+    return NativeRuntime(arguments.python, getattr(arguments, "allow_unsandboxed_code", False))
 
 
-def read_matrix(path: Path) -> Matrix:
-    return load_matrix(Document.read(path), FORMATS)
+def read_matrix(path: Path, runtime: Runtime) -> Matrix:
+    return load_matrix(Document.read(path), FORMATS, runtime.name)
 
 
 def _given(arguments: Namespace, *names: str) -> dict[str, object]:
     return {name: getattr(arguments, name) for name in names if getattr(arguments, name)}
 
 
-def _matrix_of_one_model(arguments: Namespace) -> Matrix:
-    targets = []
+def _matrix_of_one_model(arguments: Namespace, runtime: Runtime) -> Matrix:
+    targets, toolchains, options = [], {}, _given(arguments, "toolchain", "calibration", "imatrix_file")
+    if _is_folder(arguments.toolchain):
+        toolchains["installed"] = {"extends": "llamacpp-installed", "path": arguments.toolchain}
+        options["toolchain"] = "installed"
     for wanted in arguments.to:
         name, _, listed = wanted.partition(":")
         if not (precisions := listed.replace(",", " ").split()):
             raise UsageError(f"--to {wanted} names no precision.\nWrite it as --to gguf:Q4_K_M,Q8_0.")
-        options = _given(arguments, "toolchain", "calibration", "imatrix_file")
         targets.append({"format": name.strip(), "precision": precisions, **options})
     model = {"source": arguments.model, **_given(arguments, "name", "revision", "trust_remote_code")}
-    return load_matrix(Document("convert", Path.cwd(), {"models": [model], "targets": targets}), FORMATS)
+    data = {"models": [model], "targets": targets, "toolchains": toolchains}
+    return load_matrix(Document("convert", Path.cwd(), data), FORMATS, runtime.name)
 
 
 def planned(arguments: Namespace, events: Events) -> tuple[Job, list[Cell]]:
+    runtime = runtime_from(arguments, events)
     if arguments.command == "convert":
-        matrix, only, lock = _matrix_of_one_model(arguments), [], Lock(None)
+        matrix, only, lock = _matrix_of_one_model(arguments, runtime), [], Lock(None)
     else:
-        matrix, only, lock = read_matrix(arguments.matrix), arguments.only, Lock(arguments.matrix.with_suffix(".lock"))
+        matrix, only, lock = (
+            read_matrix(arguments.matrix, runtime),
+            arguments.only,
+            Lock(arguments.matrix.with_suffix(".lock")),
+        )
         if arguments.update:
             lock.release(request.model.pin for request in matrix.only(only))
-    out = arguments.out.expanduser().resolve()
+    out = Path(os.path.expanduser(arguments.out)).resolve()
     if out.exists() and not out.is_dir():
         raise UsageError(f"--out {out} is a file.\nName a folder.")
-    job = Job(store_from(arguments), runtime_from(arguments, events), out, events, arguments.memory, arguments.cpus)
+    job = Job(store_from(arguments), runtime, out, events, arguments.memory, arguments.cpus)
     cells = job.cells(matrix, only, lock, Switches(verify=not arguments.no_verify, imatrix=not arguments.no_imatrix))
     if arguments.command == "build":
         try:

@@ -7,6 +7,10 @@ class FarmError(Exception):
     exit_status = 1
 
 
+class OutOfMemoryError(FarmError):
+    """A step was killed at its memory limit."""
+
+
 class UsageError(FarmError):
     """The command line, matrix or lock is wrong."""
 

@@ -9,7 +9,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 
 @contextmanager
@@ -47,13 +47,13 @@ def flush_to_disk(path: Path) -> None:
 
 
 @contextmanager
-def locked(path: Path, wait: bool = True) -> Iterator[bool]:
-    """Holds a lock that the kernel releases when the process dies. Yields whether it was had."""
+def locked(path: Path, wait: bool = True) -> Iterator[BinaryIO | None]:
+    """Holds a lock that the kernel releases when the process dies. Yields None if it was not had."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            had = True
+            held: BinaryIO | None = file
         except BlockingIOError:
-            had = False
-        yield had
+            held = None
+        yield held

@@ -93,7 +93,9 @@ class Cell:
     file_names: Mapping[str, str] = field(default_factory=dict)  # the artifact's files, and their exported names
     checks: tuple[Step, ...] = ()  # the last one's metrics are the cell's
     limits: Mapping[str, float] = field(default_factory=dict)  # `max_kl`, `min_top1`, `min_cosine`
+    has_own_code: bool = False  # its steps are given Python files of the model's
     error: str | None = None  # why it has no steps
+    skipped: bool = False  # the error lies in this machine, not in the cell
 
 
 def ancestry(*nodes: Node) -> list[Node]:

@@ -21,7 +21,7 @@ from modelfarm.store.store import Store
 class Done:
     subject: Any
     value: Any
-    error: str | None
+    error: FarmError | None
 
 
 class Background:
@@ -36,9 +36,9 @@ class Background:
             try:
                 value = work()
             except FarmError as problem:
-                error = str(problem)
+                error = problem
             except OSError as problem:
-                error = f"{problem}.\nCheck that folder's free space and permissions."
+                error = FarmError(f"{problem}.\nCheck that folder's free space and permissions.")
             except BaseException as bug:
                 self._done.put(bug)
                 return

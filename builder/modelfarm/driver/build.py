@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from modelfarm.core.errors import FarmError
+from modelfarm.core.errors import FarmError, OutOfMemoryError
 from modelfarm.core.graph import Cell, LocalFiles, Step, Toolchain, ancestry
 from modelfarm.runtimes.base import Resources, Session
 from modelfarm.store.export import export
@@ -26,7 +26,7 @@ from .worker import Assignment, perform
 @dataclass(frozen=True)
 class CellResult:
     cell: Cell
-    status: str  # built, cached or failed
+    status: str  # built, cached, failed or skipped
     error: str | None = None
     folder: Path | None = None
     manifest: dict[str, Any] = field(default_factory=dict)
@@ -55,6 +55,8 @@ class _Build:
         self._results: dict[Cell, CellResult] = {}
         self._running: dict[Batch, Resources] = {}
         self._installed: dict[Toolchain, bool] = {}
+        self._install_errors: dict[Toolchain, str] = {}
+        self._hungry: set[Work] = set()
 
     def results_after(self, session: Session | None) -> list[CellResult]:
         """Without a session, nothing is left to run."""
@@ -62,9 +64,10 @@ class _Build:
         if session:
             background = Background(session)
             while pending or background.count:
-                self._start(pending, session, background)
-                if background.count:
-                    self._record(background.next(), pending, session)
+                if not self._fail_uninstallable(pending):
+                    self._start(pending, session, background)
+                    assert background.count, "some pending step is always ready"
+                    self._record(background.next(), session)
                 pending = self._settle()
         return [self._results[cell] for cell in self._cells]
 
@@ -80,7 +83,7 @@ class _Build:
                 else:
                     self._results[cell] = self._export(cell)
             except FarmError as error:
-                self._results[cell] = CellResult(cell, "failed", str(error))
+                self._results[cell] = CellResult(cell, "skipped" if cell.skipped else "failed", str(error))
             except OSError as error:
                 self._results[cell] = CellResult(cell, "failed", f"{error}.\nCheck --out's free space and permissions.")
         return pending
@@ -98,6 +101,11 @@ class _Build:
         seconds = sum(provenance["seconds"] / provenance["batch"] for provenance in own)
         return CellResult(cell, "built" if own else "cached", None, folder, manifest, seconds)
 
+    def _fail_uninstallable(self, pending: dict[Work, None]) -> bool:
+        doomed = [node for node in pending if isinstance(node, Step) and node.toolchain in self._install_errors]
+        self._ledger.failures |= {node: self._install_errors[node.toolchain] for node in doomed}
+        return bool(doomed)
+
     def _start(self, pending: dict[Work, None], session: Session, background: Background) -> None:
         job, started = self._job, {node for batch in self._running for node in batch.nodes}
         for toolchain in dict.fromkeys(node.toolchain for node in pending if isinstance(node, Step)):
@@ -108,7 +116,7 @@ class _Build:
                     session.log(label).write_bytes(b"")
                     background.start(toolchain, label, partial(job.runtime.install, toolchain, session, label))
         ready = [node for node in pending if node not in started and self._is_ready(node, pending)]
-        for batch, resources in admit(batches(ready), self._running, job.budget).items():
+        for batch, resources in admit(batches(ready), self._running, job.budget, self._hungry).items():
             if self._has_room(batch, pending, session, idle=not background.count):
                 self._running[batch] = resources
                 work = partial(perform, self._assignment(batch, resources), job.store, job.runtime, session)
@@ -150,18 +158,24 @@ class _Build:
         keys = {node: key for node in batch.nodes if (key := self._ledger.key(node))}
         return Assignment(batch, keys, {name: record for name, record in inputs.items() if record}, resources)
 
-    def _record(self, done: Done, pending: dict[Work, None], session: Session) -> None:
+    def _record(self, done: Done, session: Session) -> None:
         if isinstance(done.subject, Toolchain):
             self._installed[done.subject] = not done.error
-            users = [node for node in pending if isinstance(node, Step) and node.toolchain is done.subject]
-            label, results = install_label(done.subject), dict.fromkeys(users if done.error else (), done.error)
-        else:
-            del self._running[done.subject]
-            label, results = done.subject.label, done.value or dict.fromkeys(done.subject.nodes, done.error)
-        log = session.log(label)
-        for node, result in results.items():
+            if done.error:
+                label = install_label(done.subject)
+                self._install_errors[done.subject] = _failure(label, done.error, session.log(label))
+            return
+        batch, resources = done.subject, self._running.pop(done.subject)
+        if isinstance(done.error, OutOfMemoryError) and resources.memory < self._job.budget.memory:
+            self._job.events.noticed(f"{batch.label} outgrew its share of memory, and runs again with all of it.")
+            self._hungry.update(batch.nodes)
+            return
+        for node, result in (done.value or dict.fromkeys(batch.nodes, done.error)).items():
             if isinstance(result, Record):
                 self._ledger.note_built(node, result)
             else:
-                what = label if isinstance(done.subject, Toolchain) else node.label
-                self._ledger.failures[node] = f"{what}: {result}" + (f"\nLog: {log}" if log.exists() else "")
+                self._ledger.failures[node] = _failure(node.label, result, session.log(batch.label))
+
+
+def _failure(label: str, error: object, log: Path) -> str:
+    return f"{label}: {error}" + (f"\nLog: {log}" if log.exists() else "")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from .ledger import Ledger, Work
 @dataclass(frozen=True)
 class Forecast:
     work: dict[Cell, list[Work]]  # of the cells that can be built
+    errors: dict[Cell, str]  # of the others
     steps: list[Work]
     memory: int  # of the hungriest step: steps run side by side only where there is room
     artifacts: int
@@ -27,10 +27,12 @@ class Forecast:
 
 
 def forecast(cells: Sequence[Cell], ledger: Ledger) -> Forecast:
-    work = {}
+    work, errors = {}, {}
     for cell in cells:
-        with suppress(FarmError):
+        try:
             work[cell] = ledger.remaining(cell)
+        except FarmError as error:
+            errors[cell] = str(error)
     models = {node: cell.model for cell, nodes in work.items() for node in nodes}
     artifacts = {cell.artifact for cell in work}
     kept = sum(node.needs.output for node in models if node in artifacts)
@@ -42,7 +44,7 @@ def forecast(cells: Sequence[Cell], ledger: Ledger) -> Forecast:
         for nodes in by_model.values()
     )
     memory = max((node.needs.memory for node in models), default=0)
-    return Forecast(work, list(models), memory, kept, kept + max(passing, default=0))
+    return Forecast(work, errors, list(models), memory, kept, kept + max(passing, default=0))
 
 
 def _disk_shortage(ahead: Forecast, store: Store, out: Path) -> str | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -60,4 +60,17 @@ class Job:
         models = list(dict.fromkeys(request.model for request in requests))
         with ThreadPoolExecutor(_PARALLEL_LOOKUPS) as pool:
             sources = dict(zip(models, pool.map(resolve, models), strict=True))
-        return plan_cells(requests, sources, switches)
+        return [self._on_this_machine(cell) for cell in plan_cells(requests, sources, switches)]
+
+    def _on_this_machine(self, cell: Cell) -> Cell:
+        if not cell.artifact:
+            return cell
+        if obstacle := self.runtime.obstacle(cell.toolchain):
+            return replace(cell, error=obstacle, skipped=True)
+        if cell.has_own_code and not self.runtime.may_run_model_code:
+            return replace(
+                cell,
+                error=f"{cell.model}: its own code would run with your rights, since the {self.runtime.name} runtime "
+                "has no sandbox.\nRead that code and pass --allow-unsandboxed-code, or use --runtime docker.",
+            )
+        return cell

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -63,11 +63,13 @@ def batches(ready: Sequence[Work]) -> list[Batch]:
     ]
 
 
-def admit(ready: Sequence[Batch], running: dict[Batch, Resources], budget: Resources) -> dict[Batch, Resources]:
+def admit(
+    ready: Sequence[Batch], running: dict[Batch, Resources], budget: Resources, hungry: Container[Work] = ()
+) -> dict[Batch, Resources]:
     """Steps of one kind take about equally long, so they divide the cores. A lone step gets all that it can use.
 
     Each also gets memory to keep its files cached where the budget has it, since a mapped model that does not fit
-    is read from disk again for every batch of tokens.
+    is read from disk again for every batch of tokens. A `hungry` step, which has outgrown its share, gets it all.
     """
     admitted: dict[Batch, Resources] = {}
     alike = Counter(batch.kind for batch in (*ready, *running))
@@ -83,6 +85,8 @@ def admit(ready: Sequence[Batch], running: dict[Batch, Resources], budget: Resou
         if not free_cpus:
             continue
         comfortable = min(budget.memory, 2 * batch.needs.memory + batch.needs.mapped)
+        if any(node in hungry for node in batch.nodes):
+            comfortable = budget.memory
         side_by_side = max(1, min(alike[batch.kind], budget.memory // max(comfortable, 1)))
         cpus = max(1, min(batch.needs.cpus, budget.cpus // side_by_side))
         if cpus <= free_cpus and comfortable <= free_memory:

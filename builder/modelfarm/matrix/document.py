@@ -44,6 +44,8 @@ class Document:
             document.data = document._plain(yaml.compose(text, _Loader), ())
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
+            if "nesting depth" in str(error.problem):  # libyaml's own limit can be met first, as it reads ahead
+                raise document._too_large(line) from None
             raise UsageError(
                 f"{path}:{line}: {error.problem}.\nIndent with spaces, and quote values that hold `: `, `*` or `#`."
             ) from None
@@ -62,7 +64,7 @@ class Document:
         for event in yaml.parse(text, _Loader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MOST_DEPTH:
-                raise self._too_large(event.start_mark.line + 1)
+                raise self._too_large(event.start_mark.line + 1 if event.start_mark else 1)
 
     def _plain(self, node: yaml.Node | None, place: Place) -> Any:
         if node is None:

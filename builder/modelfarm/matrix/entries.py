@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +24,9 @@ class Surroundings:
     """What an entry is read against."""
 
     folder: Path
-    toolchains: Mapping[str, Toolchain]
+
+    def path(self, typed: str | Path) -> Path:
+        return self.folder / os.path.expanduser(typed)
 
 
 def as_list(value: Any) -> list[Any]:
@@ -40,14 +44,21 @@ def usable_name(name: str) -> str:
     return name
 
 
+def _one_line(text: str) -> str:
+    if not text or re.search(r"[\x00-\x1f]", text):
+        raise ValueError(f"{text!r} is empty or holds a control character. Write it on one line.")
+    return text
+
+
 def _existing_file(path: Path, info: ValidationInfo) -> Path:
     assert info.context
-    path = info.context.folder / path.expanduser()
-    if not path.is_file():
+    path = info.context.path(path)
+    if not os.path.isfile(path):
         raise ValueError(f"{path} is not a file. A relative path starts at the matrix file's folder.")
-    return path
+    return Path(path)
 
 
+Line = Annotated[str, AfterValidator(_one_line)]
 ExistingFile = Annotated[Path, AfterValidator(_existing_file)]
 Texts = Annotated[list[str], BeforeValidator(as_list)]
 
@@ -57,9 +68,9 @@ class Entry(BaseModel):
 
 
 class ModelEntry(Entry):
-    source: str = Field(min_length=1, description="A Hub id, or a folder.")
+    source: Line = Field(description="A Hub id, or a folder.")
     name: Annotated[str, AfterValidator(usable_name)] | None = Field(None, description="Names its cells and files.")
-    revision: str | None = Field(None, min_length=1, description="A branch, tag or commit on the Hub.")
+    revision: Line | None = Field(None, description="A branch, tag or commit on the Hub.")
     ignore: Texts = Field([], description="Glob patterns of files to leave out.")
     trust_remote_code: bool = Field(False, description="Let the model's own Python run inside steps.")
 
@@ -67,6 +78,8 @@ class ModelEntry(Entry):
 class ToolchainEntry(Entry):
     extends: str = Field(description="A shipped toolchain.")
     env: dict[Annotated[str, Field(pattern=r"^\w+$")], str] = Field({}, description="Variables for its steps.")
+    path: Line | None = Field(None, description="A folder where the programs are already installed.")
+    python: Line | None = Field(None, description="A Python that has the packages, or `current`.")
     repository: str | None = Field(None, pattern=r"^[!-~]+$", description="A git URL.")
     ref: str | None = Field(None, pattern=r"^\w[\w./+-]*$", description="A tag or full commit.")
     cuda_image: str | None = Field(None, pattern=r"^\w[\w./:@-]*$", description="An image that has nvcc.")

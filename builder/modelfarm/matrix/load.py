@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from modelfarm.core.errors import UsageError
@@ -28,10 +28,9 @@ _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 Formats = Mapping[str, type[Target]]
 
 
-def cell_name(target: Target, toolchain: Toolchain) -> str:
+def cell_name(target: Target) -> str:
     """Depends on this cell alone, so that adding a target renames no other."""
-    unusual = [] if toolchain.row.get("default") else [toolchain.name]
-    return "-".join([target.format, target.precision, *unusual, *target.variant()])
+    return "-".join(filter(None, [target.format, target.precision, target.toolchain, *target.variant()]))
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Request:
 
     @cached_property
     def id(self) -> str:
-        return f"{self.model.name}/{cell_name(self.target, self.toolchain)}"
+        return f"{self.model.name}/{cell_name(self.target)}"
 
 
 @dataclass(frozen=True)
@@ -71,10 +70,11 @@ def _like(name: str, pattern: str) -> bool:
 
 
 class _Reader:
-    def __init__(self, document: Document, formats: Formats) -> None:
+    def __init__(self, document: Document, formats: Formats, runtime: str) -> None:
         self._document, self._formats, self._mistake = document, formats, document.mistake
+        self._runtime = runtime
         self._toolchains = dict(shipped_toolchains())
-        self._context = Surroundings(document.folder, self._toolchains)
+        self._context = Surroundings(document.folder)
 
     def read(self) -> Matrix:
         data = self._document.data
@@ -124,6 +124,10 @@ class _Reader:
                 allowed = ["env", *bases[entry.extends].row.get("settings", ())]
                 for key in settings.keys() - set(allowed):
                     self._mistake((*place, key), f"{entry.extends} has no `{key}`. {suggestion(key, allowed)}")
+                if entry.path:
+                    settings["path"] = str(self._context.path(entry.path).resolve())
+                if entry.python and "/" in entry.python:
+                    settings["python"] = str(self._context.path(entry.python))
                 self._toolchains[name] = derive(name, bases[entry.extends], settings)
 
     def _models(self) -> list[Model]:
@@ -132,8 +136,8 @@ class _Reader:
             data = {"source": data} if isinstance(data, str) else data
             if not (entry := read_entry(self._document, ModelEntry, data, place, self._context)):
                 continue
-            folder = self._document.folder / Path(entry.source).expanduser()
-            is_hub = _HUB_ID.fullmatch(entry.source) and not (folder / "config.json").exists()
+            folder = self._context.path(entry.source)
+            is_hub = _HUB_ID.fullmatch(entry.source) and not os.path.exists(folder / "config.json")
             source = entry.source if is_hub else folder.resolve()
             if entry.revision and not is_hub:
                 self._mistake((*place, "revision"), f"{entry.source} is a folder, which has no `revision`. Remove it.")
@@ -163,7 +167,7 @@ class _Reader:
             for point in itertools.product(*axes.values()):
                 within = {key: index for key, (index, _) in zip(axes, point, strict=True)}
                 if found := self._target(place, {key: axes[key][index][1] for key, index in within.items()}, within):
-                    cell = cell_name(*found)
+                    cell = cell_name(found[0])
                     if targets.setdefault(cell, found)[0].meaning() != found[0].meaning():
                         self._mistake(place, f"{cell} is asked for twice, with different options. Keep one.")
         return list(targets.values())
@@ -191,11 +195,19 @@ class _Reader:
                     f"{typed} has no precision `{precision}`. {suggestion(precision, kind.precisions.values())}",
                 )
         offered = {name: t for name, t in self._toolchains.items() if t.backend == kind.backend}
-        name = str(values.get("toolchain", default_toolchain(kind.backend).name))
+        default = default_toolchain(kind.backend, self._runtime).name
+        name = str(values.get("toolchain", default))
         if name not in offered:
             valid = False
             mistake("toolchain", f"{typed} has no toolchain `{name}`. {suggestion(name, offered)}")
-        target = read_entry(self._document, kind, {**values, "toolchain": name}, place, self._context, within)
+        target = read_entry(
+            self._document,
+            kind,
+            {**values, "toolchain": None if name == default else name},
+            place,
+            self._context,
+            within,
+        )
         if not (target and valid):
             return None
         if conflict := target.conflict(offered[name]):
@@ -238,5 +250,5 @@ class _Reader:
         )
 
 
-def load_matrix(document: Document, formats: Formats) -> Matrix:
-    return _Reader(document, formats).read()
+def load_matrix(document: Document, formats: Formats, runtime: str) -> Matrix:
+    return _Reader(document, formats, runtime).read()

@@ -51,6 +51,13 @@ class Exit:
 
 class Runtime(ABC):
     name: str
+    may_run_model_code: bool
+
+    def obstacle(self, toolchain: Toolchain) -> str | None:
+        """Why this runtime cannot run the toolchain on this machine, if so."""
+        if self.name not in (runtimes := toolchain.row["runtimes"]):
+            return f"{toolchain.name} does not run in the {self.name} runtime.\nPass --runtime {runtimes[0]}."
+        return None
 
     @abstractmethod
     def identity(self, toolchain: Toolchain) -> dict[str, str]:

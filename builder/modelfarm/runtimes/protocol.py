@@ -8,13 +8,13 @@ import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
-from modelfarm.core.errors import FarmError
+from modelfarm.core.errors import FarmError, OutOfMemoryError
 from modelfarm.core.files import read_json
 from modelfarm.core.graph import Task, Toolchain
 from modelfarm.core.keys import digest_of
@@ -82,6 +82,10 @@ def write_request(launch: Launch, folder: Path, places: Places) -> list[str]:
     return ["-m", "harness", str(places.folder / "request.json")]
 
 
+def toolchain_variables(toolchain: Toolchain, prefix: PurePath) -> dict[str, str]:
+    return {name: value.replace("{prefix}", str(prefix)) for name, value in toolchain.row.get("env", {}).items()}
+
+
 def environment(launch: Launch, places: Places, own: dict[str, str]) -> dict[str, str]:
     """A step's whole environment, given the toolchain's `own`. Nothing of the user's is in it, so no token is."""
     scratch, threads = str(places.folder / "scratch"), str(launch.resources.cpus)
@@ -98,6 +102,7 @@ def environment(launch: Launch, places: Places, own: dict[str, str]) -> dict[str
         "OPENBLAS_NUM_THREADS": threads,
         "MKL_NUM_THREADS": threads,
         "TOKENIZERS_PARALLELISM": "false",
+        "TORCH_FORCE_WEIGHTS_ONLY_LOAD": "1",
         "HF_HUB_OFFLINE": "1",
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "NUMBA_CACHE_DIR": str(places.cache) if launch.task.trusted else scratch,
@@ -131,7 +136,9 @@ def _plain_files(folder: Path) -> dict[str, Path]:
 def _why_it_ended(launch: Launch, end: Exit, seconds: float) -> FarmError:
     if end.out_of_memory:
         limit = show_size(launch.resources.memory)
-        return FarmError(f"it ran out of memory at {limit}.\nAllow more with --memory, or in the engine's settings.")
+        return OutOfMemoryError(
+            f"it ran out of memory at {limit}.\nAllow more with --memory, or in the engine's settings."
+        )
     if seconds >= launch.timeout:
         return FarmError(f"it was stopped after {show_seconds(seconds)}.\nIts log shows where it hung.")
     return FarmError(f"it ended with status {end.status} and no result.\nBuild again; finished steps are kept.")
@@ -161,7 +168,11 @@ def running(execute: Callable[[Launch, Path, Session], Exit], launch: Launch, se
 
 
 def self_check(
-    execute: Callable[[Launch, Path, Session], Exit], toolchain: Toolchain, session: Session, label: str
+    execute: Callable[[Launch, Path, Session], Exit],
+    toolchain: Toolchain,
+    expects: Mapping[str, str],
+    session: Session,
+    label: str,
 ) -> None:
     session.events.progressed(label, None, "self-check")
     task = Task(f"{toolchain.backend}.tasks.selfcheck")
@@ -170,7 +181,7 @@ def self_check(
         versions = outcome.provenance["versions"]
         faults = [error] if (error := outcome.jobs[0].error) else [
             f"{name} is {versions.get(name)}, not {version}"
-            for name, version in toolchain.row.get("expects", {}).items()
+            for name, version in expects.items()
             if str(version) not in versions.get(name, "")
         ]  # fmt: skip
     if faults:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -43,3 +44,6 @@ class Lock:
         commits = {name: commit for name, commit in sorted((self._saved | self.commits).items()) if name in wanted}
         if self.path and commits != self._saved:
             write_json(self.path, {"format": FORMAT, "models": commits})
+            if os.geteuid() == 0:  # as under Compose: the file belongs with the user's matrix
+                owner = self.path.parent.stat()
+                os.chown(self.path, owner.st_uid, owner.st_gid)

@@ -41,6 +41,11 @@ class Source:
     shape: Shape
     origin: dict[str, str]
 
+    @property
+    def has_own_code(self) -> bool:
+        names = self.files.paths if isinstance(self.files, LocalFiles) else self.files.files
+        return any(name.endswith(".py") for name in names)
+
 
 class Resolver:
     def __init__(self, store: Store, lock: Lock, events: Events) -> None:

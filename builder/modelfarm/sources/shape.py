@@ -11,6 +11,7 @@ from modelfarm.core.errors import FarmError
 from .selection import Reader, is_weights, read_object
 
 CAUSAL, EMBEDDING = "causal", "embedding"
+_LARGE_VOCABULARY = 262_144  # for configs that leave it to their class's default
 _ENCODER_ENDINGS = ("Model", "ForMaskedLM", "ForPreTraining")
 
 
@@ -56,7 +57,7 @@ def shape_of(sizes: Mapping[str, int], read: Reader) -> Shape:
         kind=_kind(config, read_object("modules.json", read) if "modules.json" in sizes else []),
         weight_bytes=weight_bytes,
         weights=weight_bytes // (2 if half else 4),
-        vocabulary=number("vocab_size", "padded_vocab_size"),
+        vocabulary=number("vocab_size", "padded_vocab_size") or _LARGE_VOCABULARY,
         width=number("hidden_size", "n_embd", "d_model", "dim"),
         layers=number("num_hidden_layers", "n_layer", "num_layers", "n_layers"),
         model_type=str(config.get("model_type")),

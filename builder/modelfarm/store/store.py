@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 from contextlib import AbstractContextManager
@@ -21,13 +22,13 @@ _MARKER = "modelfarm-store.json"
 
 class Store:
     def __init__(self, root: Path) -> None:
-        self.root = root.expanduser().resolve()
+        self.root = Path(os.path.expanduser(root)).resolve()
         self.hashes = Hashes(self.root / "hashes")
         marker = read_json(self.root / _MARKER)
         if marker is None:
             # Stale folders in a store are deleted, so it must not share a folder with anything else.
-            foreign = self.root.exists() and not (self.root / _MARKER).exists()
-            if foreign and any(not path.name.startswith((".", "lost+found")) for path in self.root.iterdir()):
+            names = {path.name for path in self.root.glob("[!.]*")} - {"lost+found"}
+            if names and not (self.root / _MARKER).exists():
                 raise UsageError(f"{self.root} holds other files.\nGive --store an empty or new folder.")
             write_json(self.root / _MARKER, {"format": FORMAT})
         elif marker["format"] > FORMAT:
@@ -70,7 +71,7 @@ class Store:
             if not file.elsewhere and file.sha256 not in keep:
                 self.path(file).unlink(missing_ok=True)
 
-    def exclusively(self, key: str) -> AbstractContextManager[bool]:
+    def exclusively(self, key: str) -> AbstractContextManager[object]:
         """Makes a second build wait for this step instead of running it too."""
         return locked(self.root / "locks" / key)
 

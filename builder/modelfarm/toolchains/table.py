@@ -20,8 +20,9 @@ def shipped_toolchains() -> dict[str, Toolchain]:
     }
 
 
-def default_toolchain(backend: str) -> Toolchain:
-    return next(t for t in shipped_toolchains().values() if t.backend == backend and t.row.get("default"))
+def default_toolchain(backend: str, runtime: str) -> Toolchain:
+    rows = shipped_toolchains().values()
+    return next(t for t in rows if t.backend == backend and runtime in t.row.get("default_in", ()))
 
 
 def derive(name: str, base: Toolchain, settings: dict[str, Any]) -> Toolchain:
@@ -29,7 +30,7 @@ def derive(name: str, base: Toolchain, settings: dict[str, Any]) -> Toolchain:
     own = {
         "summary": f"{base.name} with its own settings",
         "proven": "rendered only",
-        "default": False,
+        "default_in": (),
         "env": {**base.row.get("env", {}), **settings.get("env", {})},
     }
     return Toolchain(name, base.backend, {**base.row, **settings, **own})

@@ -16,7 +16,8 @@ from typing import Any, BinaryIO
 
 from harness.imports import uncollected
 from harness.step import Step, StepError
-from harness.weights import matrix_dtypes
+from harness.tokenizer import respect_byte_level_tokenizers
+from harness.weights import stored_dtype
 
 with uncollected():
     import gguf
@@ -30,9 +31,7 @@ with uncollected():
     from .extents import DTYPES, SourceFiles, find_extents
 
 
-def source_precision(source: Path) -> str:
-    stored = set(matrix_dtypes(source))
-    return "bf16" if stored <= {"bfloat16"} else "f16" if stored == {"float16"} else "f32"
+_OUTTYPES = {"bfloat16": "bf16", "float16": "f16", "float32": "f32"}
 
 
 class _Interception:
@@ -51,7 +50,7 @@ class _Interception:
 
     def _remember_cast(self, data: Any, kind: Any) -> Any:
         cast = self._quantize(data, kind)
-        origin = getattr(data, "_args", ())
+        origin: Any = getattr(data, "_args", ())
         from_torch = len(origin) == 1 and isinstance(getattr(origin[0], "_meta", None), torch.Tensor)
         if from_torch and kind.name in DTYPES:
             self._uncast[id(cast)] = (cast, origin[0])  # holding `cast` keeps its id from being reused
@@ -114,10 +113,11 @@ def run(step: Step) -> None:
     folder = Path("source", step.job.params["name"])
     folder.parent.mkdir()
     folder.symlink_to(step.inputs["source"])
-    script, precision = os.environ["LLAMA_CONVERTER"], source_precision(folder)
+    script, precision = os.environ["LLAMA_CONVERTER"], _OUTTYPES[stored_dtype(folder)]
     sys.argv = step.record(script, folder, "--outtype", precision, "--outfile", step.job.out / HEADER)
     sys.path.insert(0, str(Path(script).parent))
     _Interception(step).install()
+    respect_byte_level_tokenizers()
     last_error = _LastError(logging.ERROR)
     logging.getLogger("hf-to-gguf").addHandler(last_error)
     try:

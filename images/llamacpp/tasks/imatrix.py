@@ -44,8 +44,7 @@ def _as_chat(step: Step, model: Path, messages: list[dict[str, str]], has_templa
     if not has_template:
         return "\n\n".join(f"{message['role'].title()}: {message['content']}" for message in messages)
     with server.serving(step, model, _CHUNK_TOKENS):
-        request = {
-            "messages": [*messages, {"role": "user", "content": "Thank you."}],
-            "chat_template_kwargs": {"date_string": "1 March 2025"},  # today's would change the matrix daily
-        }
-        return str(server.ask("/apply-template", request)["prompt"])
+        turns = [*messages, {"role": "user", "content": "Thank you."}]
+        prompt = str(server.ask("/apply-template", {"messages": turns})["prompt"])
+    # What comes before the first message may hold today's date, which would change the matrix from day to day.
+    return prompt[max(0, prompt.find(messages[0]["content"])) :]

@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 import sys
 
+import gguf  # noqa: F401
 import numba
-import numpy as np
 import transformers
-from gguf import GGMLQuantizationType, quants
 
 from harness.step import Step, StepError
 
@@ -23,6 +22,3 @@ def run(step: Step) -> None:
         step.run(program, "--version")
     if "Q4_K_M" not in tools.quantize_help():
         raise StepError("llama-quantize does not start.")
-    rows, kind = np.linspace(-1, 1, 64, dtype=np.float32).reshape(2, 32), GGMLQuantizationType.Q8_0
-    if not np.allclose(quants.dequantize(tools.ggml().quantize(int(kind), rows, None), kind), rows, atol=0.01):
-        raise StepError("libggml does not quantize correctly.")

@@ -23,7 +23,7 @@ def ask(route: str, body: dict[str, Any] | None = None) -> Any:
     with contextlib.closing(http.client.HTTPConnection("localhost")) as connection:
         connection.sock = socket.socket(socket.AF_UNIX)
         connection.sock.connect(_SOCKET)
-        connection.request("GET" if body is None else "POST", route, body and json.dumps(body))
+        connection.request("POST" if body else "GET", route, json.dumps(body) if body else None)
         response = connection.getresponse()
         answer = response.read().decode(errors="replace")
     if response.status != 200:

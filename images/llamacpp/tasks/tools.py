@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import subprocess
+from pathlib import Path
 
 from harness.step import Step
 
@@ -22,7 +24,13 @@ def quantize_help() -> str:
 
 
 def ggml() -> Ggml:
-    return Ggml(os.environ["GGML_LIBRARY"])
+    """The library that llama-quantize itself uses: beside it, in its prefix, or else the system's."""
+    programs = Path(shutil.which("llama-quantize") or "").parent
+    names = ("libggml-base.so*", "libggml-base*.dylib")
+    beside = [
+        path for folder in (programs, programs.parent / "lib") for name in names for path in sorted(folder.glob(name))
+    ]
+    return Ggml(os.environ.get("GGML_LIBRARY") or str(beside[0] if beside else "libggml-base.so.0"))
 
 
 def inference_options(step: Step, model: object, context: int) -> list[object]:

@@ -39,7 +39,7 @@ def run(step: Step) -> None:
         with server.serving(step, model, max(_LEAST_CONTEXT, len(original["prompt"]) + 2 * original["limit"])):
             check_tokenizer(verdict, reference["tokenizations"])
             if reference["chat"]:
-                check_template(verdict, reference["chat"])
+                check_template(verdict, reference["chat"], original["prompt"])
             check_generation(verdict, original, reference["chat"], lossless)
         step.progress(0.4, "measuring KL divergence")
         check_predictions(step, verdict, model, reference["chunks"], lossless)

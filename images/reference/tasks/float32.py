@@ -34,7 +34,7 @@ class InFloat32(TorchDispatchMode):
         kwargs = kwargs or {}
         if op.is_view or op._schema.is_mutable:
             return op(*args, **kwargs)
-        if op is _aten.embedding.default:
+        if op in (_aten.embedding.default, _aten.index.Tensor, _aten.index_select.default):
             return _widen(op(*args, **kwargs))
         if op is _aten.mm.default and args[1].dtype in _HALF:
             return _product(*args)

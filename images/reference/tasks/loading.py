@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,40 @@ import torch
 import transformers
 
 from harness.step import StepError
-from harness.weights import matrix_dtypes
+from harness.weights import stored_dtype
+
+from .text import is_media_placeholder
+
+_WORTH_A_FILE = 1 << 18
+
+
+def _into_scratch_file(join: Any) -> Any:
+    def joined(tensors: Any, dim: int = 0, **options: Any) -> Any:
+        if options or sum(tensor.nbytes for tensor in tensors) < _WORTH_A_FILE or tensors[0].is_meta:
+            return join(tensors, dim, **options)
+        like = join([tensor.to("meta") for tensor in tensors], dim)
+        with tempfile.NamedTemporaryFile() as file:
+            mapped = torch.from_file(file.name, shared=True, size=like.numel(), dtype=like.dtype)
+        return join(tensors, dim, out=mapped.view(like.shape))
+
+    return joined
 
 
 def load_model(source: Path, kind: str, trusted: bool) -> Any:
+    """In the stored dtype, transformers leaves weights mapped. The experts that it merges are mapped too."""
     loader = transformers.AutoModelForCausalLM if kind == "causal" else transformers.AutoModel
-    stored = matrix_dtypes(source)
-    # In the stored dtype, transformers leaves the weights mapped instead of copying them.
-    dtype = getattr(torch, next(iter(stored))) if len(stored) == 1 else torch.float32
-    model, report = loader.from_pretrained(source, dtype=dtype, trust_remote_code=trusted, output_loading_info=True)
+    # Only eager attention has every model's details, such as Gemma 2's soft cap.
+    options = {
+        "dtype": getattr(torch, stored_dtype(source)),
+        "attn_implementation": "eager",
+        "trust_remote_code": trusted,
+    }
+    cat, stack = torch.cat, torch.stack
+    torch.cat, torch.stack = _into_scratch_file(cat), _into_scratch_file(stack)
+    try:
+        model, report = loader.from_pretrained(source, output_loading_info=True, **options)
+    finally:
+        torch.cat, torch.stack = cat, stack
     missing = sorted(name for name in report["missing_keys"] if not name.startswith("pooler."))
     if missing:
         more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
@@ -31,8 +57,10 @@ def load_model(source: Path, kind: str, trusted: bool) -> Any:
 
 
 def require_rows_for_tokens(tokenizer: Any, model: Any) -> None:
-    tokens, rows = max(tokenizer.get_vocab().values()) + 1, model.get_input_embeddings().weight.shape[0]
-    if tokens > rows:
+    """A text-only model may share its tokenizer with a multimodal sibling, whose placeholders it never sees."""
+    vocabulary, rows = tokenizer.get_vocab(), model.get_input_embeddings().weight.shape[0]
+    if any(index >= rows and not is_media_placeholder(token) for token, index in vocabulary.items()):
+        tokens = max(vocabulary.values()) + 1
         raise StepError(
             f"the tokenizer has {tokens} tokens and the embedding only {rows} rows.\n"
             "Call `model.resize_token_embeddings(len(tokenizer))` and save again, or remove the added tokens."

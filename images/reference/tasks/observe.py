@@ -8,6 +8,7 @@ from typing import Any
 
 from harness.imports import uncollected
 from harness.step import Step
+from harness.tokenizer import respect_byte_level_tokenizers
 
 with uncollected():
     import numpy as np
@@ -24,6 +25,8 @@ CHUNKS = 2
 CHUNK_TOKENS = 256
 REPLY_TOKENS = 24
 CONTINUATION_TOKENS = 8
+# In nats. With less between stopping and going on, rounding may decide where a reply ends.
+CLEAR_LEAD = 1.0
 
 
 def run(step: Step) -> None:
@@ -35,6 +38,7 @@ def run(step: Step) -> None:
     probes = json.loads((step.inputs["texts"] / "probes.json").read_bytes())
 
     step.progress(0.1, "loading the original")
+    respect_byte_level_tokenizers()
     tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=params["trust_remote_code"])
     model = load_model(source, params["kind"], params["trust_remote_code"])
     require_rows_for_tokens(tokenizer, model)
@@ -70,27 +74,37 @@ def _save_log_probabilities(model: PreTrainedModel, tokenizer: Any, prose: str, 
 
 
 def _generation(model: PreTrainedModel, tokenizer: Any, probes: dict[str, Any]) -> dict[str, Any]:
-    chat = bool(tokenizer.chat_template)
-    prompt = text.chat_prompt(tokenizer, probes["question"]) if chat else tokenizer(probes["opening"]).input_ids
+    """In the stored precision: widening every weight again for each token would take longer than all the rest."""
+    chat, limit, prompt = None, CONTINUATION_TOKENS, tokenizer(probes["opening"]).input_ids
     configured = model.generation_config.eos_token_id
-    stops = {*(configured if isinstance(configured, list) else [configured]), tokenizer.eos_token_id} - {None}
-    end_of_turn = text.end_of_turn(tokenizer) if chat else None
-    limit = REPLY_TOKENS if chat else CONTINUATION_TOKENS
-    ends = sorted((stops | {end_of_turn}) - {None})
-    # The model's own sampling settings and penalties would make the reply differ from a plain greedy one.
-    model.generation_config = transformers.GenerationConfig(max_new_tokens=limit, eos_token_id=ends or None)
-    ids = torch.tensor([prompt])
-    reply = model.generate(ids, attention_mask=torch.ones_like(ids))[0, len(prompt) :].tolist()
-    return {
-        "generation": {"prompt": prompt, "reply": reply, "ended": reply[-1] in ends, "limit": limit},
-        "chat": {
+    stops = {*(configured if isinstance(configured, list) else [configured]), tokenizer.eos_token_id}
+    if tokenizer.chat_template:
+        chat = {
             "renderings": text.renderings(tokenizer, probes["conversations"]),
+            "prompt": text.chat_prompt(tokenizer, probes["question"]),
             "bos": tokenizer.bos_token or "",
-            "end_of_turn": end_of_turn,
+            "end_of_turn": text.end_of_turn(tokenizer),
         }
-        if chat
-        else None,
+        limit, prompt = REPLY_TOKENS, tokenizer(chat["prompt"], add_special_tokens=False).input_ids
+        stops.add(chat["end_of_turn"])
+    ends = sorted(stops - {None})
+    # The model's own sampling settings and penalties would make the reply differ from a plain greedy one.
+    model.generation_config = transformers.GenerationConfig(
+        max_new_tokens=limit, eos_token_id=ends or None, return_dict_in_generate=True, output_logits=True
+    )
+    ids = torch.tensor([prompt])
+    generated = model.generate(ids, attention_mask=torch.ones_like(ids))
+    reply = generated.sequences[0, len(prompt) :].tolist()
+    ended = reply[-1] in ends
+    clearly = ended and all(abs(_lead_of_stopping(logits[0], ends)) > CLEAR_LEAD for logits in generated.logits)
+    return {
+        "generation": {"prompt": prompt, "reply": reply, "ended": ended, "clearly": clearly, "limit": limit},
+        "chat": chat,
     }
+
+
+def _lead_of_stopping(logits: torch.Tensor, ends: list[int]) -> float:
+    return float(logits[ends].max() - logits.index_fill(0, torch.tensor(ends), -torch.inf).max())
 
 
 def _pooling(source: Path) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from typing import Any
 
@@ -9,12 +10,20 @@ import jinja2
 
 # Stands for today's date in a rendered template, so that a cached reference does not go stale overnight.
 DATE_MARK = "\ue000"
-_TEMPLATE_OPTIONS = {"enable_thinking": False}
+_DAY = "1 March 2025"
+# Servers fill these in with defaults of their own, so both sides are given them.
+_TEMPLATE_OPTIONS = {"enable_thinking": False, "date_string": _DAY, "datetime": _DAY}
+
+
+def is_media_placeholder(token: str) -> bool:
+    return bool(re.fullmatch(r"<.*(image|audio|video).*>", token))
 
 
 def tokenizations(tokenizer: Any, samples: dict[str, str]) -> list[dict[str, Any]]:
-    specials = sorted({*tokenizer.all_special_tokens, *_added_special_tokens(tokenizer)[:24]})
-    samples = {**samples, "special tokens": "".join(specials)}
+    specials = {*tokenizer.all_special_tokens, *_added_special_tokens(tokenizer)[:24]}
+    # Converters may drop the tokens that no text holds at inference.
+    specials = {token for token in specials if token != tokenizer.mask_token and not is_media_placeholder(token)}
+    samples = {**samples, "special tokens": "".join(sorted(specials))}
     return [
         {"name": name, "text": text, "normalized": _normalized(tokenizer, text), "ids": tokenizer(text).input_ids}
         for name, text in samples.items()
@@ -56,9 +65,8 @@ def renderings(tokenizer: Any, conversations: list[list[dict[str, str]]]) -> lis
     return rendered
 
 
-def chat_prompt(tokenizer: Any, question: str) -> list[int]:
-    text = _render(tokenizer, [{"role": "user", "content": question}], "1 March 2025")
-    return list(tokenizer(text, add_special_tokens=False).input_ids)
+def chat_prompt(tokenizer: Any, question: str) -> str:
+    return _render(tokenizer, [{"role": "user", "content": question}], _DAY)
 
 
 def end_of_turn(tokenizer: Any) -> int | None:

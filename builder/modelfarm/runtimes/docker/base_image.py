@@ -26,7 +26,8 @@ _DOCKERFILE = r"""FROM scratch
 ADD root.tar /
 COPY install.sh /debs/
 RUN sh /debs/install.sh \
- && echo "deb $(grep -ho -m1 'http://[^ ]*/debian' /usr/share/doc/apt/examples/*sources*) {suite} main" >/etc/apt/sources.list
+ && echo "deb $(grep -ho -m1 'http://[^ ]*/debian' /usr/share/doc/apt/examples/*sources*) {suite} main" \
+    >/etc/apt/sources.list
 LABEL org.modelfarm.bootstrapped=true
 CMD ["bash"]
 """

@@ -19,6 +19,7 @@ from .engine import Engine, engine_errors
 _RUN_LABEL = "org.modelfarm.run"
 _RUNS_LABEL = "org.modelfarm.runs"
 _MOST_PROCESSES = 4096
+_PREFIX = PurePosixPath("/opt/toolchain")
 _PLACES = protocol.Places(*map(PurePosixPath, ("/step", "/in", "/code", "/builder.lock", "/cache")))
 
 
@@ -56,7 +57,7 @@ def run_container(
             image,
             entrypoint=["python3"],
             command=protocol.write_request(launch, folder, _PLACES),
-            environment=protocol.environment(launch, _PLACES, launch.toolchain.row.get("env", {})),
+            environment=protocol.environment(launch, _PLACES, protocol.toolchain_variables(launch.toolchain, _PREFIX)),
             user=engine.user,
             labels={_RUN_LABEL: session.run.folder.name, _RUNS_LABEL: engine.host_path(session.run.folder.parent)},
             host_config=host,

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from modelfarm.core.errors import FarmError
 from modelfarm.core.files import locked
 from modelfarm.core.graph import Toolchain
 from modelfarm.core.paths import home
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 class DockerRuntime(Runtime):
     name = "docker"
+    may_run_model_code = True
 
     def __init__(self) -> None:
         self._has_built = False
@@ -30,6 +32,21 @@ class DockerRuntime(Runtime):
         from .engine import Engine
 
         return Engine()
+
+    def absence(self) -> str | None:
+        """Why no engine can be used, if so."""
+        try:
+            self.engine  # noqa: B018  (connecting asks for its version)
+        except FarmError as error:
+            return str(error).splitlines()[0]
+        return None
+
+    def obstacle(self, toolchain: Toolchain) -> str | None:
+        if "conda" in toolchain.row and platform.machine() != "x86_64":
+            return f"the image of {toolchain.name} is locked for x86-64 only.\nPass --runtime native."
+        if "python" in toolchain.row:
+            return f"{toolchain.name} names a Python of this machine.\nPass --runtime native."
+        return super().obstacle(toolchain)
 
     def identity(self, toolchain: Toolchain) -> dict[str, str]:
         machine = platform.machine().replace("arm64", "aarch64")
@@ -60,7 +77,8 @@ class DockerRuntime(Runtime):
             self._has_built = True
             ensure_base_image(self.engine, recipe.base_image, session, label)
             image = build_image(self.engine, recipe.context(site_files()), session, label)
-            protocol.self_check(partial(run_container, self.engine, image, None), toolchain, session, label)
+            in_new_image = partial(run_container, self.engine, image, None)
+            protocol.self_check(in_new_image, toolchain, toolchain.row.get("expects", {}), session, label)
             with engine_errors():
                 self.engine.api.tag(image, recipe.tag)
 

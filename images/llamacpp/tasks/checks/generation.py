@@ -38,7 +38,7 @@ def check_generation(verdict: Verdict, original: dict[str, Any], chat: dict[str,
         verdict.check("end of reply", True, f"the original runs past {len(reply)} tokens; its stop token is honoured")
     elif _ends(answer) and len(answer["tokens"]) == len(reply):
         verdict.check("end of reply", True, f"after {len(reply)} tokens, like the original's")
-    elif lossless:
+    elif lossless and original["clearly"]:
         # A near tie can send a greedy reply another way, so follow the original's up to its last token.
         cut_short = _ends(answer) and answer["tokens"] == reply[: len(answer["tokens"])]
         ends = not cut_short and _ends(_complete(prompt + reply[:-1], 1))

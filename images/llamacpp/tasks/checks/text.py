@@ -10,8 +10,8 @@ from harness.verdict import Verdict
 from ..server import ask
 
 
-def _tokenize(text: str) -> list[int]:
-    return list(ask("/tokenize", {"content": text, "add_special": True, "parse_special": True})["tokens"])
+def _tokenize(text: str, add_special: bool = True) -> list[int]:
+    return list(ask("/tokenize", {"content": text, "add_special": add_special, "parse_special": True})["tokens"])
 
 
 def check_tokenizer(verdict: Verdict, samples: list[dict[str, Any]]) -> None:
@@ -29,7 +29,10 @@ def check_tokenizer(verdict: Verdict, samples: list[dict[str, Any]]) -> None:
     verdict.check("tokenizer", not faults, "; ".join(faults) or f"the same ids for {names}")
 
 
-def check_template(verdict: Verdict, chat: dict[str, Any]) -> None:
+def check_template(verdict: Verdict, chat: dict[str, Any], prompt: list[int]) -> None:
+    # No fault, since llama.cpp spaces SentencePiece text after a special token its own way for sound models too.
+    if _tokenize(chat["prompt"], add_special=False) != prompt:
+        verdict.notes.append("llama.cpp splits the text around a chat's special tokens otherwise than the original")
     for rendering in chat["renderings"]:
         request = {"messages": rendering["messages"], "chat_template_kwargs": rendering["options"]}
         # The server leaves a leading BOS to its tokenizer. Between the parts stands today's date.

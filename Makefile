@@ -1,0 +1,48 @@
+PYTHON ?= python3
+MATRIX ?= matrices/demo.yaml
+ARGS ?=
+BIN := .venv/bin
+COMPOSE = $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
+export MATRIX
+
+.PHONY: help demo matrix images up test lint bench clean
+
+help: ## Show these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-7s %s\n", $$1, $$2 }' Makefile
+
+demo: .venv/installed ## Build and verify SmolLM2-135M-Instruct as Q8_0 and Q4_K_M
+	$(BIN)/modelfarm build matrices/demo.yaml $(ARGS)
+
+matrix: .venv/installed ## Build your own: make matrix MATRIX=my.yaml ARGS=--no-imatrix
+	$(BIN)/modelfarm build "$$MATRIX" $(ARGS)
+
+images: .venv/installed ## Install the default toolchains ahead of time
+	$(BIN)/modelfarm images build $(ARGS)
+
+up: .venv/installed ## Build MATRIX under Docker Compose, into the volume modelfarm-artifacts
+	$(BIN)/modelfarm images base
+	$(COMPOSE) up --build --exit-code-from builder
+
+test: .venv/developing ## Run the tests; those that need Docker skip without it
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/developing ## Check style, types and layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: .venv/developing ## Time modelfarm beside upstream's tools; ARGS=small for the short cases
+	$(BIN)/python scripts/bench.py $(ARGS)
+
+clean: ## Remove the virtual environment and tool caches; artifacts, the store and images stay
+	rm -rf .venv dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/developing: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,134 @@
+"""Planning, caching and resources."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from farm import BARE, edit_json, linked_copy, modelfarm
+from modelfarm.backends.gguf_types import BITS
+from modelfarm.core.graph import Needs, Step, Task
+from modelfarm.core.units import MIB
+from modelfarm.driver import build
+from modelfarm.runtimes.base import Resources
+from modelfarm.store.store import Store
+
+
+def test_equal_steps_are_merged(farms, tiny, tmp_path):
+    types = list(BITS)[:20]
+    matrix = {
+        "models": [{"source": str(tiny), "name": f"m{n}"} for n in range(50)],
+        "targets": {"format": "gguf", "precision": types},
+    }
+    (tmp_path / "m.yaml").write_text(json.dumps(matrix))
+    plan = farms["native"]("plan", tmp_path / "m.yaml", "--store", tmp_path / "store").json
+    kinds = [step["label"].split()[1] for step in plan["steps"]]
+    assert len(plan["cells"]) == 1000
+    assert {kind: kinds.count(kind) for kind in kinds} == {
+        "convert": 50,
+        "reference": 1,
+        "imatrix": 50,
+        "write": 1000,
+        "verify": 1050,
+    }
+
+
+def test_a_broken_model_stops_no_other_and_changes_are_explained(any_farm, tiny, tmp_path):
+    good = linked_copy(tiny, tmp_path / "1 good, 모델: a")
+    edit_json(
+        linked_copy(tiny, tmp_path / "unknown") / "config.json", lambda c: c.update(architectures=["NewForCausalLM"])
+    )
+    matrix = {"models": ["./absent", "./unknown", f"./{good.name}"], "targets": {"format": "gguf", "precision": "Q8_0"}}
+    (tmp_path / "m.yaml").write_text(json.dumps(matrix))
+    ran = any_farm("build", tmp_path / "m.yaml", *BARE)
+    absent, unknown, built = ran.json["cells"]
+    assert (ran.status, built["status"]) == (1, "built")
+    assert "does not exist" in absent["error"]
+    assert "NewForCausalLM is not supported" in unknown["error"]
+    assert "NewForCausalLM" in Path(unknown["error"].rpartition("Log: ")[2]).read_text()
+
+    def reasons():
+        return [step["reason"] for step in any_farm("plan", tmp_path / "m.yaml", *BARE, "--only", "1*").json["steps"]]
+
+    (good / "optimizer.pt").touch()
+    assert reasons() == [None, None]
+    (exported := Path(built["files"][0])).chmod(0o644)
+    original = exported.read_bytes()
+    with exported.open("r+b") as file:
+        file.write(b"edit")
+    any_farm("build", tmp_path / "m.yaml", *BARE, "--only", "1*").ok()
+    assert exported.read_bytes() == original
+    edit_json(good / "config.json", lambda config: config.update(rope_theta=5))
+    assert reasons() == ["input source changed", "may change with input conversion"]
+
+
+def test_two_builds_at_once_share_the_work(any_farm, tiny, tmp_path):
+    def convert(out):
+        return any_farm(
+            "convert", tiny, "--to", "gguf:Q8_0", *BARE, "--store", tmp_path / "store", "--out", tmp_path / out
+        ).ok()
+
+    with ThreadPoolExecutor() as pool:
+        one, other = (
+            Path(ran.json["cells"][0]["path"], "manifest.json").read_text() for ran in pool.map(convert, "ab")
+        )
+    assert one == other, "down to the seconds that each step took"
+
+
+def test_a_build_that_the_disk_cannot_hold_is_refused(any_farm, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(Store, "free_space", lambda _: 1000)
+    (result,) = any_farm.build(any_farm.planned(tiny, "F32", verify=False, name="too-large"), tmp_path / "out")
+    assert "the build needs about" in result.error
+
+
+def test_intermediates_go_when_space_is_short_and_their_cells_stay_cached(any_farm, tiny, tmp_path, monkeypatch):
+    """The disk is a stand-in that is full once the build has been admitted."""
+    first, second = (any_farm.planned(tiny, "Q8_0", verify=False, name=name)[0] for name in ("early", "late"))
+    any_farm.build([first], tmp_path / "out")
+    monkeypatch.setattr(build, "refuse_what_cannot_fit", lambda cells, *_: cells)
+    monkeypatch.setattr(Store, "free_space", lambda _: 0)
+    assert [result.status for result in any_farm.build([first, second], tmp_path / "out")] == ["cached", "built"]
+    ledger = any_farm.job(tmp_path).ledger
+    assert not ledger.holds(first.artifact.inputs["conversion"])
+    assert ledger.remaining(first) == []
+
+
+def test_a_step_that_outgrows_its_share_runs_again_with_all_memory(farm, tiny, tmp_path):
+    (cell,), job = farm.planned(tiny, "F16"), farm.job(tmp_path)
+    inputs = {"source": cell.artifact.inputs["source"]}
+    step = Step("test: hoard", Task("in_toolchain.probe"), cell.toolchain, {"action": "hoard"}, inputs, Needs(MIB))
+    job.budget = Resources(1536 * MIB, 2)  # one core's share is less than the 1 GiB that it takes
+    (result,) = build.build(job, [replace(cell, artifact=step, checks=())])
+    assert result.manifest["artifact"] == {"hoarded": 64}
+
+
+def test_a_toolchain_that_cannot_be_installed_fails_its_cells(farms, tiny, tmp_path):
+    env = {"MODELFARM_HOME": str(tmp_path), "MODELFARM_CONDA_MIRROR": "http://127.0.0.1:9"}
+    ran = farms["native"]("convert", tiny, "--to", "gguf:Q8_0,Q4_0", "--name", "unreachable", env=env)
+    assert [cell["status"] for cell in ran.json["cells"]] == ["failed", "failed"]
+    assert "Check the network" in ran.err
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["convert", "a/b"],
+        ["convert", "a/b", "--to", "gguf"],
+        ["convert", "a/b", "--to", "gguf:Q9"],
+        ["build", "absent.yaml"],
+        ["plan", "x", "--memory", "lots"],
+    ],
+)
+def test_bad_usage_exits_with_2(arguments, tmp_path):
+    ran = modelfarm(*arguments, "--json", "--store", tmp_path)
+    assert (ran.status, ran.out) == (2, "")
+
+
+def test_help_imports_no_library():
+    assert not [
+        name
+        for name in ("pydantic", "yaml", "docker", "rich", "huggingface_hub")
+        if f" {name}\n" in modelfarm("--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).ok().err
+    ]

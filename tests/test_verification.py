@@ -1,0 +1,153 @@
+"""Verification passes real models and rejects broken files."""
+
+import struct
+from dataclasses import replace
+
+import pytest
+
+from farm import edit_json, edit_tensors, linked_copy, manifest, rewrite
+from modelfarm.core.graph import LocalFiles
+
+
+def swap(mapping, one, other):
+    mapping[one], mapping[other] = mapping[other], mapping[one]
+
+
+def wrong_rotary_base(folder):
+    edit_json(folder / "config.json", lambda config: config.update(rope_theta=10000))
+
+
+def swapped_tensors(folder):
+    edit_tensors(folder, lambda tensors: swap(tensors, *(f"model.layers.{n}.mlp.up_proj.weight" for n in (14, 15))))
+
+
+def wrong_tokenizer(folder):
+    edit_json(folder / "tokenizer.json", lambda tokenizer: swap(tokenizer["model"]["vocab"], "Ġleft", "Ġright"))
+
+
+def wrong_template(folder):
+    edit_json(
+        folder / "tokenizer_config.json",
+        lambda c: c.update(chat_template=c["chat_template"].replace("helpful", "fast")),
+    )
+
+
+def failed_checks(result, out):
+    assert result.status == "failed"
+    assert not out.exists()
+    return [line.partition(":")[0] for line in result.error.splitlines()[1:-2]]
+
+
+@pytest.mark.parametrize(
+    ("fault", "check"),
+    [
+        (wrong_rotary_base, "predictions"),
+        (swapped_tensors, "predictions"),
+        (wrong_tokenizer, "tokenizer"),
+        (wrong_template, "chat template"),
+    ],
+)
+def test_a_faulty_conversion_is_rejected(any_farm, smol, tmp_path, fault, check):
+    """A converter's mistake is made by converting an altered copy, and comparing that with the true original."""
+    fault(altered := linked_copy(smol, tmp_path / "altered"))
+    (true,), (cell,) = any_farm.planned(smol, "Q8_0", name="smol"), any_farm.planned(altered, "Q8_0")
+    reference = {"reference": true.checks[0].inputs["reference"]}
+    gate = replace(cell.checks[0], inputs={**cell.checks[0].inputs, **reference})
+    cell = replace(cell, artifact=replace(cell.artifact, after=(gate,)), checks=(gate,))
+    (result,) = any_farm.build([cell], tmp_path / "out")
+    assert check in failed_checks(result, tmp_path / "out")
+
+
+def patch_rotary_base(data):
+    at = data.index(b"llama.rope.freq_base") + len("llama.rope.freq_base") + 4
+    data[at : at + 4] = struct.pack("<f", 50000)
+
+
+def swap_words(one, other):
+    def patch(data):
+        a, b = data.index(one), data.index(other)
+        data[a : a + len(one)], data[b : b + len(other)] = other, one
+
+    return patch
+
+
+def as_token(text):
+    return struct.pack("<Q", len(text.encode())) + text.encode()
+
+
+@pytest.mark.parametrize(
+    ("patch", "check"),
+    [
+        (patch_rotary_base, "metadata"),
+        (swap_words(b"blk.14.ffn_up.weight", b"blk.15.ffn_up.weight"), "tensors"),
+        (swap_words(as_token("Ġleft"), as_token("Ġlift")), "tokenizer"),
+    ],
+    ids=["rotary base", "swapped tensors", "tokenizer"],
+)
+def test_a_fault_is_told_from_loss_even_in_a_two_bit_file(farm, smol, tmp_path, patch, check):
+    (cell,) = farm.planned(smol, "Q2_K", name="smol")
+    (sound,) = farm.build([cell], tmp_path / "sound")
+    assert sound.manifest["verdict"]["metrics"]["kl"] > 0.1, "heavy loss alone passes"
+    patch(data := bytearray((sound.folder / "smol-Q2_K.gguf").read_bytes()))
+    (tmp_path / "patched.gguf").write_bytes(data)
+    patched = {"artifact": LocalFiles("patched", {"model.gguf": tmp_path / "patched.gguf"})}
+    verify = replace(cell.checks[1], inputs={**cell.checks[1].inputs, **patched})
+    (result,) = farm.build([replace(cell, checks=(verify,))], tmp_path / "out")
+    assert check in failed_checks(result, tmp_path / "out")
+
+
+def test_collapse_fails_its_cell_and_no_other(any_farm, smol, tmp_path):
+    good, collapsed = any_farm.build(any_farm.planned(smol, ["Q8_0", "Q1_0"], name="smol"), tmp_path / "out")
+    assert good.manifest["verdict"]["status"] == "verified"
+    assert "collapsed" in collapsed.error
+
+
+def test_a_chat_model_that_would_never_stop_is_rejected(any_farm, smol, tmp_path):
+    folder = linked_copy(smol, tmp_path / "endless")
+    for path in folder.glob("*.json"):
+        rewrite(path, path.read_bytes().replace(b"<|im_end|>", b"<|done|>"))
+    for name in ("config.json", "generation_config.json"):
+        edit_json(folder / name, lambda config: config.update(eos_token_id=0))
+    for name in ("tokenizer_config.json", "special_tokens_map.json"):
+        edit_json(folder / name, lambda config: config.update(eos_token="<|endoftext|>"))
+    assert "does not stop llama.cpp" in any_farm("convert", folder, "--to", "gguf:Q8_0").json["cells"][0]["error"]
+
+
+def added_token(content):
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    return {"id": 49152, "content": content, "special": True, **flags}
+
+
+def test_sources_that_the_converter_accepts_but_are_broken_are_refused(any_farm, tiny, tmp_path):
+    token = added_token("<|tool|>")
+    edit_json(linked_copy(tiny, tmp_path / "headless") / "config.json", lambda c: c.update(tie_word_embeddings=False))
+    edit_json(linked_copy(tiny, tmp_path / "overfull") / "tokenizer.json", lambda t: t["added_tokens"].append(token))
+    (tmp_path / "m.yaml").write_text("models: [./headless, ./overfull]\ntargets: {format: gguf, precision: Q8_0}")
+    headless, overfull = any_farm("build", tmp_path / "m.yaml").json["cells"]
+    assert "lack lm_head.weight" in headless["error"]
+    assert "49153 tokens and the embedding only 49152 rows" in overfull["error"]
+
+
+def test_an_embedding_model_is_compared_by_cosine(farm):
+    f16, q4 = farm("convert", "sentence-transformers/all-MiniLM-L6-v2", "--to", "gguf:f16,Q4_K_M").ok().json["cells"]
+    assert f16["metrics"]["cosine"] > 0.9999 > q4["metrics"]["cosine"] > 0.95
+
+
+def test_gpt2_keeps_its_float32_until_it_is_quantized(any_farm):
+    (cell,) = any_farm("convert", "openai-community/gpt2", "--to", "gguf:Q8_0").ok().json["cells"]
+    assert cell["verdict"] == "verified"
+    assert manifest(cell)["steps"][0]["commands"][0][2:4] == ["--outtype", "f32"]
+
+
+def test_sound_models_with_common_quirks_pass(any_farm, tiny, tmp_path):
+    """Llama 3.1's dated template, Gemma 3's image token beyond the embedding, and DeepSeek's tokenizer class."""
+    folder = linked_copy(tiny, tmp_path / "quirky")
+    dated = "{{ date_string if date_string is defined else '26 Jul 2024' }} {{ strftime_now('%Y-%m-%d') }}"
+
+    def add_quirks(config):
+        config.update(chat_template=dated + config["chat_template"], tokenizer_class="LlamaTokenizerFast")
+
+    edit_json(folder / "tokenizer_config.json", add_quirks)
+    edit_json(folder / "tokenizer.json", lambda t: t["added_tokens"].append(added_token("<image_soft_token>")))
+    (cell,) = any_farm("convert", folder, "--to", "gguf:BF16").ok().json["cells"]
+    assert (cell["verdict"], cell["notes"]) == ("verified", [])
