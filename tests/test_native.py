@@ -58,7 +58,7 @@ def test_an_installation_that_is_already_there_needs_no_network(native, tiny, tm
     converter = checkout / "convert_hf_to_gguf.py"
     text = converter.read_text()
     converter.unlink()
-    converter.write_text(text + "\nraise SystemExit('patched')\n")
+    converter.write_text(text.replace("import argparse", "raise SystemExit('patched')"))
     assert "failed its self-check" in native("convert", tiny, "--to", "gguf:Q4_K_M", *BARE, *own, **options).err
 
 

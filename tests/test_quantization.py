@@ -1,6 +1,8 @@
 """Our files equal those of the toolchain's own converter and llama-quantize."""
 
 import math
+import os
+import re
 import struct
 from dataclasses import replace
 
@@ -27,11 +29,17 @@ def compare_with_upstream(farm, model, types, outtype, out, imatrix=True):
     return {kind: route for result in results for kind, route in result.manifest["artifact"]["encoded_by"].items()}
 
 
-def test_every_type(farm, tiny, tmp_path):
+def test_the_types(farm, tiny, tmp_path):
+    """Each process spends seconds on the search grids of IQ1 to IQ3, so one of them stands for all unless ALL_TYPES."""
     lacking = farm.planned(tiny, "F16")[0].toolchain.row.get("lacks", ())
-    routes = compare_with_upstream(farm, tiny, [name for name in BITS if name not in lacking], "bf16", tmp_path)
+    slow = [
+        name for name in BITS if re.match("IQ[1-3]", name) and name != "IQ3_XXS" and not os.environ.get("ALL_TYPES")
+    ]
+    routes = compare_with_upstream(
+        farm, tiny, [name for name in BITS if name not in (*lacking, *slow)], "bf16", tmp_path
+    )
     assert {routes[kind] for kind in ("Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_XS", "IQ4_NL", "Q8_0")} == {"kernel"}
-    assert routes["IQ2_XXS"] == "libggml"
+    assert routes["IQ3_XXS"] == "libggml"
     assert "all" not in routes
 
 

@@ -96,8 +96,9 @@ def test_a_fault_is_told_from_loss_even_in_a_two_bit_file(farm, smol, tmp_path, 
     assert check in failed_checks(result, tmp_path / "out")
 
 
-def test_collapse_fails_its_cell_and_no_other(any_farm, smol, tmp_path):
-    good, collapsed = any_farm.build(any_farm.planned(smol, ["Q8_0", "Q1_0"], name="smol"), tmp_path / "out")
+def test_collapse_fails_its_cell_and_no_other(farms, docker, smol, tmp_path):
+    farm = farms["docker"]  # whose llama.cpp has a two-bit type for rows of any length
+    good, collapsed = farm.build(farm.planned(smol, ["Q8_0", "Q2_0"], name="smol"), tmp_path / "out")
     assert good.manifest["verdict"]["status"] == "verified"
     assert "collapsed" in collapsed.error
 
@@ -141,13 +142,11 @@ def test_gpt2_keeps_its_float32_until_it_is_quantized(any_farm):
 
 def test_sound_models_with_common_quirks_pass(any_farm, tiny, tmp_path):
     """Llama 3.1's dated template, Gemma 3's image token beyond the embedding, and DeepSeek's tokenizer class."""
-    folder = linked_copy(tiny, tmp_path / "quirky")
     dated = "{{ date_string if date_string is defined else '26 Jul 2024' }} {{ strftime_now('%Y-%m-%d') }}"
-
-    def add_quirks(config):
-        config.update(chat_template=dated + config["chat_template"], tokenizer_class="LlamaTokenizerFast")
-
-    edit_json(folder / "tokenizer_config.json", add_quirks)
-    edit_json(folder / "tokenizer.json", lambda t: t["added_tokens"].append(added_token("<image_soft_token>")))
-    (cell,) = any_farm("convert", folder, "--to", "gguf:BF16").ok().json["cells"]
-    assert (cell["verdict"], cell["notes"]) == ("verified", [])
+    one, other = linked_copy(tiny, tmp_path / "one"), linked_copy(tiny, tmp_path / "other")
+    edit_json(one / "tokenizer_config.json", lambda c: c.update(chat_template=dated + c["chat_template"]))
+    edit_json(one / "tokenizer.json", lambda t: t["added_tokens"].append(added_token("<image_soft_token>")))
+    edit_json(other / "tokenizer_config.json", lambda c: c.update(tokenizer_class="LlamaTokenizerFast"))
+    (tmp_path / "m.yaml").write_text("models: [./one, ./other]\ntargets: {format: gguf, precision: BF16}")
+    cells = any_farm("build", tmp_path / "m.yaml").ok().json["cells"]
+    assert [(cell["verdict"], cell["notes"]) for cell in cells] == [("verified", [])] * 2

@@ -51,6 +51,7 @@ def _in_the_way(path: Path) -> FarmError:
 
 def export(store: Store, folder: Path, files: Mapping[str, File], manifest: dict[str, Any]) -> list[str]:
     """Returns what the user should be told."""
+    folder.mkdir(parents=True, exist_ok=True)
     previous, notices = _previous_files(folder), []
     stale = {name: file for name, file in files.items() if not store.hashes.matches(folder / name, file.sha256)}
     for name in stale:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import shutil
@@ -10,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from modelfarm.core.errors import UsageError
-from modelfarm.core.files import flush_to_disk, locked, read_json, write_json
+from modelfarm.core.files import flush_to_disk, locked, read_json, replacing, write_json
 from modelfarm.core.keys import digest_of
 
 from .hashes import Hashes, sha256_of
 from .records import File, Record
 
 FORMAT = 1
+_COPIED_BYTES = 1 << 16
 _MARKER = "modelfarm-store.json"
 
 
@@ -59,9 +61,16 @@ class Store:
         return file
 
     def refer_to(self, path: Path) -> File:
-        """A file that stays where it is."""
+        """A large file stays where it is. A small one is copied, since an engine may not see our own installation."""
         real = path.resolve()
-        return File(self.hashes.sha256(real), real.stat().st_size, str(real))
+        if (size := real.stat().st_size) > _COPIED_BYTES:
+            return File(self.hashes.sha256(real), size, str(real))
+        content = real.read_bytes()
+        file = File(hashlib.sha256(content).hexdigest(), len(content))
+        if not self.hashes.matches(self.path(file), file.sha256):
+            with replacing(self.path(file)) as temporary:
+                temporary.write_bytes(content)
+        return file
 
     def commit(self, record: Record) -> None:
         write_json(self.root / "records" / f"{record.key}.json", record.to_json())

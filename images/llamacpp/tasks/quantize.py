@@ -76,7 +76,7 @@ def _layout(specimen: Specimen, job: Job) -> Layout | None:
     try:
         return specimen.layout(job.params["precision"])
     except StepError as error:
-        job.error = str(error)
+        job.error = f"{error}\nChoose another type for this model."
     except ValueError:  # a tensor type that gguf-py does not know
         pass
     return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -56,9 +57,12 @@ def load_model(source: Path, kind: str, trusted: bool) -> Any:
     return model.eval()
 
 
-def require_rows_for_tokens(tokenizer: Any, model: Any) -> None:
+def require_rows_for_tokens(source: Path, tokenizer: Any, model: Any) -> None:
     """A text-only model may share its tokenizer with a multimodal sibling, whose placeholders it never sees."""
     vocabulary, rows = tokenizer.get_vocab(), model.get_input_embeddings().weight.shape[0]
+    if (source / "tokenizer.json").exists():  # other programs read the added tokens that transformers passes over
+        added = json.loads((source / "tokenizer.json").read_bytes()).get("added_tokens", ())
+        vocabulary |= {token["content"]: token["id"] for token in added}
     if any(index >= rows and not is_media_placeholder(token) for token, index in vocabulary.items()):
         tokens = max(vocabulary.values()) + 1
         raise StepError(

@@ -41,7 +41,7 @@ def run(step: Step) -> None:
     respect_byte_level_tokenizers()
     tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=params["trust_remote_code"])
     model = load_model(source, params["kind"], params["trust_remote_code"])
-    require_rows_for_tokens(tokenizer, model)
+    require_rows_for_tokens(source, tokenizer, model)
     observed: dict[str, Any] = {"kind": params["kind"], "tokenizations": text.tokenizations(tokenizer, probes["texts"])}
     step.progress(0.3, "running the original")
     if params["kind"] == "causal":

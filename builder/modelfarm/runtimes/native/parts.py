@@ -98,7 +98,7 @@ def given_python(name: str) -> Part:
     variables = {"PYTHON": os.path.abspath(found), "PYTHONUSERBASE": os.path.expanduser("~/.local")}
     variables |= {key: os.environ[key] for key in ("LD_LIBRARY_PATH", "PYTHONUSERBASE") if key in os.environ}
     listed = subprocess.run(
-        [found, "-c", _LIST_PACKAGES], env=variables, cwd="/", capture_output=True, text=True, check=False
+        [variables["PYTHON"], "-c", _LIST_PACKAGES], env=variables, cwd="/", capture_output=True, text=True, check=False
     )
     if listed.returncode:
         raise FarmError(f"{name} does not run as a current Python.\nGive one of version 3.10 or later.")
