@@ -4,8 +4,10 @@ import struct
 from dataclasses import replace
 
 import pytest
+from random_model import TOKENIZER_FILES, write_random_model
 
 from farm import edit_json, edit_tensors, linked_copy, manifest, rewrite
+from modelfarm.backends.base import Graph
 from modelfarm.core.graph import LocalFiles
 
 
@@ -150,3 +152,18 @@ def test_sound_models_with_common_quirks_pass(any_farm, tiny, tmp_path):
     (tmp_path / "m.yaml").write_text("models: [./one, ./other]\ntargets: {format: gguf, precision: BF16}")
     cells = any_farm("build", tmp_path / "m.yaml").ok().json["cells"]
     assert [(cell["verdict"], cell["notes"]) for cell in cells] == [("verified", [])] * 2
+
+
+def test_a_sentencepiece_model_with_a_padded_embedding_passes(any_farm, tiny, tmp_path):
+    (cell,), like = any_farm.planned(tiny, "F16"), linked_copy(tiny, tmp_path / "like")
+    mistral = {"model_type": "mistral", "architectures": ["MistralForCausalLM"], "vocab_size": 1088}
+    edit_json(like / "config.json", lambda config: config.update(mistral))
+    folder = write_random_model(tmp_path / "pieces", like, layers=1, width=256, hidden=256)
+    trained = any_farm.run_task(
+        "sentence_pieces", cell, {}, {"texts": Graph().texts("calibration.txt")}, tmp_path / "t"
+    )
+    for name in TOKENIZER_FILES:
+        (folder / name).unlink()
+    (folder / "tokenizer.model").symlink_to(trained.folder / "tokenizer.model")
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "LlamaTokenizer", "add_bos_token": true}')
+    assert any_farm("convert", folder, "--to", "gguf:BF16").ok().json["cells"][0]["verdict"] == "verified"

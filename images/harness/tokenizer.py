@@ -7,21 +7,27 @@ from pathlib import Path
 from typing import Any
 
 
-def respect_byte_level_tokenizers() -> None:
-    """transformers 5 rebuilds whatever calls itself a Llama tokenizer as SentencePiece, and so loses all spaces.
+def _json(path: Path) -> dict[str, Any]:
+    return dict(json.loads(path.read_bytes())) if path.exists() else {}
 
-    DeepSeek's byte-level tokenizers call themselves that. From here on, AutoTokenizer reads such a one from its file.
+
+def mend_auto_tokenizer() -> None:
+    """transformers 5 misreads two kinds of tokenizer that call themselves Llama's.
+
+    It rebuilds a byte-level one (DeepSeek) as SentencePiece, which loses all spaces. And it drops the leading space of
+    a SentencePiece one that has no tokenizer.json, for model types such as Mistral.
     """
-    from transformers import AutoTokenizer, PreTrainedTokenizerFast
+    from transformers import AutoTokenizer, LlamaTokenizer, PreTrainedTokenizerFast
 
     automatic = AutoTokenizer.from_pretrained
 
     def from_pretrained(folder: Any, *args: Any, **options: Any) -> Any:
-        tokenizer, file = automatic(folder, *args, **options), Path(folder, "tokenizer.json")
-        if type(tokenizer).__name__.startswith("Llama") and file.exists():
-            decoder = json.loads(file.read_bytes()).get("decoder") or {}
-            if decoder.get("type") == "ByteLevel":
+        config = _json(Path(folder, "tokenizer_config.json"))
+        if str(config.get("tokenizer_class")).startswith("LlamaTokenizer") and not config.get("auto_map"):
+            if not Path(folder, "tokenizer.json").exists():
+                return LlamaTokenizer.from_pretrained(folder)
+            if (_json(Path(folder, "tokenizer.json")).get("decoder") or {}).get("type") == "ByteLevel":
                 return PreTrainedTokenizerFast.from_pretrained(folder)
-        return tokenizer
+        return automatic(folder, *args, **options)
 
     AutoTokenizer.from_pretrained = from_pretrained

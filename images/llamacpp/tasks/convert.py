@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 
 from harness.imports import uncollected
 from harness.step import Step, StepError
-from harness.tokenizer import respect_byte_level_tokenizers
+from harness.tokenizer import mend_auto_tokenizer
 from harness.weights import stored_dtype
 
 with uncollected():
@@ -117,7 +117,7 @@ def run(step: Step) -> None:
     sys.argv = step.record(script, folder, "--outtype", precision, "--outfile", step.job.out / HEADER)
     sys.path.insert(0, str(Path(script).parent))
     _Interception(step).install()
-    respect_byte_level_tokenizers()
+    mend_auto_tokenizer()
     last_error = _LastError(logging.ERROR)
     logging.getLogger("hf-to-gguf").addHandler(last_error)
     try:

@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.imports import uncollected
 from harness.step import Step
-from harness.tokenizer import respect_byte_level_tokenizers
+from harness.tokenizer import mend_auto_tokenizer
 
 with uncollected():
     import numpy as np
@@ -38,7 +38,7 @@ def run(step: Step) -> None:
     probes = json.loads((step.inputs["texts"] / "probes.json").read_bytes())
 
     step.progress(0.1, "loading the original")
-    respect_byte_level_tokenizers()
+    mend_auto_tokenizer()
     tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=params["trust_remote_code"])
     model = load_model(source, params["kind"], params["trust_remote_code"])
     require_rows_for_tokens(source, tokenizer, model)
