@@ -23,9 +23,9 @@ class ByHand:
         """Seconds that the command took, in the work folder."""
         self.work.mkdir(parents=True, exist_ok=True)
         options = [
-            *("--rm", "--network=none", f"--cpus={self.threads}", f"--user={os.getuid()}", "--workdir=/work"),
+            *("--rm", "--network=none", f"--cpus={self.threads}", f"--user={os.getuid()}", "--workdir=/out"),
             *("--env=USER=someone", "--env=HOME=/tmp", f"--env=OMP_NUM_THREADS={self.threads}"),
-            *(f"--volume={self.work}:/work", f"--volume={self.model}:/models/{self.model.name}:ro"),
+            *(f"--volume={self.work}:/out", f"--volume={self.model}:/models/{self.model.name}:ro"),
             *([f"--memory={memory}", f"--memory-swap={memory}"] if memory else []),
         ]
         image, started = recipe_of(shipped_toolchains()[self.toolchain]).tag, time.monotonic()
@@ -38,4 +38,4 @@ class ByHand:
         return self.run("python3", script, *arguments, memory=memory)
 
     def quantize(self, precision: str, *options: str) -> float:
-        return self.run("llama-quantize", *options, "whole.gguf", f"/work/{precision}.gguf", precision, self.threads)
+        return self.run("llama-quantize", *options, "whole.gguf", f"/out/{precision}.gguf", precision, self.threads)
