@@ -128,6 +128,12 @@ def ladder(report: Report) -> None:
     report.row("1.7B, ladder, AVX2 only", ours(model, LADDER, *BARE, toolchain="avx2"), upstream.job(LADDER))
     pair = ["Q8_0", "Q4_K_M"]
     report.row("1.7B, Q8_0 and Q4_K_M in 512 MiB", ours(model, pair, *BARE, "--memory", "512M"), upstream.job(pair))
+    with scratch() as folder:
+        try:
+            ByHand(model, folder, THREADS).convert("bf16", memory="640m")
+            print("| 1.7B, upstream's converter in 640 MiB | completes |")
+        except subprocess.CalledProcessError as error:
+            print(f"| 1.7B, upstream's converter in 640 MiB | ends with status {error.returncode} |")
 
 
 def native(report: Report) -> None:

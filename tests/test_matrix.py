@@ -122,6 +122,7 @@ target: []
         ("models: a/b\ntargets: {format: gguf, precision: F16, precision: F32}", "given twice"),
         ("models: a/b\ntargets: {format: gguf, precision: F16, max_kl: [1, 2]}", "different options"),
         ("models: a/b\ntargets: {format: gguf, precision: Q4_0, calibration: absent.txt}", "is not a file"),
+        ("toolchains: {x: {extends: llamacpp-git, repository: 'https://me:secret@git.invalid/x'}}", "or credentials"),
         ("models:\n\t- a/b", "m.yaml:2"),
         ("models: " + "[" * 5000, "may nest 16 deep"),
         ("models: &self [*self]", "may nest 16 deep"),

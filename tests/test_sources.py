@@ -38,6 +38,12 @@ def test_code_is_given_to_steps_only_when_trusted():
     assert "modeling.py" in chosen([*PICKLED, "modeling.py"], trusted=True)
 
 
+def test_an_adapter_is_not_left_out_silently():
+    with pytest.raises(FarmError, match="LoRA adapter"):
+        chosen([*PICKLED, "adapter_config.json"])
+    assert chosen([*PICKLED, "adapter_config.json"], ignore=["adapter_*"]) == PICKLED
+
+
 def test_a_missing_shard_is_named():
     with pytest.raises(FarmError, match=r"pytorch_model-1\.bin, which is missing"):
         chosen(PICKLED[1:])

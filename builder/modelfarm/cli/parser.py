@@ -85,6 +85,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     convert.add_argument("--name", help="for its cells and files (default: the model's own)")
     convert.add_argument("--revision", help="a branch, tag or commit on the Hub")
+    convert.add_argument("--ignore", action="append", metavar="GLOB", help="files to leave out; may be repeated")
     convert.add_argument("--toolchain", help="a name from `modelfarm images list`, or the folder of a llama.cpp")
     convert.add_argument("--calibration", metavar="FILE", help="your own text for the importance matrix")
     convert.add_argument("--imatrix-file", metavar="FILE", help="a ready importance matrix")

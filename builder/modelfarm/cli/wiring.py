@@ -62,7 +62,7 @@ def _matrix_of_one_model(arguments: Namespace, runtime: Runtime) -> Matrix:
         if not (precisions := listed.replace(",", " ").split()):
             raise UsageError(f"--to {wanted} names no precision.\nWrite it as --to gguf:Q4_K_M,Q8_0.")
         targets.append({"format": name.strip(), "precision": precisions, **options})
-    model = {"source": arguments.model, **_given(arguments, "name", "revision", "trust_remote_code")}
+    model = {"source": arguments.model, **_given(arguments, "name", "revision", "ignore", "trust_remote_code")}
     data = {"models": [model], "targets": targets, "toolchains": toolchains}
     return load_matrix(Document("convert", Path.cwd(), data), FORMATS, runtime.name)
 

@@ -50,6 +50,12 @@ def _one_line(text: str) -> str:
     return text
 
 
+def _public_url(url: str) -> str:
+    if re.search(r"[^!-~]|^https?://[^/]*@", url):
+        raise ValueError("`repository` is written into every manifest. Give a URL without spaces or credentials.")
+    return url
+
+
 def _existing_file(path: Path, info: ValidationInfo) -> Path:
     assert info.context
     path = info.context.path(path)
@@ -80,7 +86,7 @@ class ToolchainEntry(Entry):
     env: dict[Annotated[str, Field(pattern=r"^\w+$")], str] = Field({}, description="Variables for its steps.")
     path: Line | None = Field(None, description="A folder where the programs are already installed.")
     python: Line | None = Field(None, description="A Python that has the packages, or `current`.")
-    repository: str | None = Field(None, pattern=r"^[!-~]+$", description="A git URL.")
+    repository: Annotated[str, AfterValidator(_public_url)] | None = Field(None, description="A git URL.")
     ref: str | None = Field(None, pattern=r"^\w[\w./+-]*$", description="A tag or full commit.")
     cuda_image: str | None = Field(None, pattern=r"^\w[\w./:@-]*$", description="An image that has nvcc.")
 

@@ -53,6 +53,11 @@ def _weights(names: Collection[str], read: Reader) -> list[str]:
 
 def select(names: Collection[str], read: Reader, ignore: Sequence[str], trusted: bool) -> list[str]:
     names = {name for name in names if not any(fnmatchcase(name, pattern) for pattern in ignore)}
+    if "adapter_config.json" in names:
+        raise FarmError(
+            "it holds a LoRA adapter, which a build would leave out.\n"
+            "Save the result of peft's `merge_and_unload()`. If the weights here are merged already, ignore `adapter_*`."
+        )
     if "config.json" not in names:
         raise FarmError("it has no config.json.\nName the folder or repository that holds the whole model.")
     # Upstream's converter trusts some models' code unasked. It cannot run what it is not given.
