@@ -56,7 +56,7 @@ def select(names: Collection[str], read: Reader, ignore: Sequence[str], trusted:
     if "adapter_config.json" in names:
         raise FarmError(
             "it holds a LoRA adapter, which a build would leave out.\n"
-            "Save the result of peft's `merge_and_unload()`. If the weights here are merged already, ignore `adapter_*`."
+            "Save the result of peft's `merge_and_unload()`. If these weights are merged already, ignore `adapter_*`."
         )
     if "config.json" not in names:
         raise FarmError("it has no config.json.\nName the folder or repository that holds the whole model.")
