@@ -5,10 +5,10 @@ BIN := .venv/bin
 COMPOSE = $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 export MATRIX
 
-.PHONY: help demo matrix images up test lint bench clean
+.PHONY: help demo matrix images up test test-all soak gpu-check lint bench clean
 
 help: ## Show these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-7s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
 
 demo: .venv/installed ## Build and verify SmolLM2-135M-Instruct as Q8_0 and Q4_K_M
 	$(BIN)/modelfarm build matrices/demo.yaml $(ARGS)
@@ -24,7 +24,16 @@ up: .venv/installed ## Build MATRIX under Docker Compose, into the volume modelf
 	$(COMPOSE) up --build --exit-code-from builder
 
 test: .venv/developing ## Run the tests; those that need Docker skip without it
+	$(BIN)/pytest -m 'not slow' $(ARGS)
+
+test-all: .venv/developing ## Run the slow tests too
 	$(BIN)/pytest $(ARGS)
+
+soak: .venv/developing ## Kill 50 builds at seeded random moments, and compare each resumed one with an undisturbed one
+	$(BIN)/python scripts/soak.py $(ARGS)
+
+gpu-check: .venv/installed ## Build and verify a small model on every NVIDIA toolchain that fits this machine's GPU
+	$(BIN)/python scripts/gpu_check.py $(ARGS)
 
 lint: .venv/developing ## Check style, types and layers
 	$(BIN)/ruff check

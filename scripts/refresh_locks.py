@@ -1,4 +1,4 @@
-"""refresh_locks.py [debian] [native]: solve the locks under images/ again from their packages.yaml.
+"""refresh_locks.py [FOLDER ...]: solve the locks of those folders of images/, or of all, from their packages.yaml.
 
 Afterwards update `expects` in each toolchains.yaml and the golden Dockerfiles (docs/development.md).
 """
@@ -72,17 +72,21 @@ def refresh_debian() -> None:
             (IMAGES / f"debian/locks/{name}.{architecture}.lock").write_text(text)
 
 
-def refresh_native() -> None:
-    locks = yaml.safe_load((IMAGES / "provision/packages.yaml").read_text())
-    for name, specs in locks["conda"].items():
+def refresh_packages(folder: str) -> None:
+    locks = yaml.safe_load((IMAGES / folder / "packages.yaml").read_text())
+    for name, specs in locks.get("conda", {}).items():
         for platform in CONDA_PLATFORMS:
             lock = IMAGES / f"{name}.{platform}.lock"
             check_output([*PROVISION, "solve-conda", lock, platform, *specs], env=provisioning_environment())
-    for name, requirements in locks["pypi"].items():
-        check_output([*PROVISION, "solve-pypi", IMAGES / name, *requirements], env=provisioning_environment())
+    for name, wanted in locks.get("pypi", {}).items():
+        python, provided = wanted.get("python", "3.13"), " ".join(wanted.get("provided", ()))
+        command = [*PROVISION, "solve-pypi", IMAGES / name, python, provided, *wanted["requirements"]]
+        check_output(command, env=provisioning_environment())
 
 
 if __name__ == "__main__":
-    refreshers = {"debian": refresh_debian, "native": refresh_native}
-    for kind in sys.argv[1:] or refreshers:
-        refreshers[kind]()
+    for chosen in sys.argv[1:] or sorted(path.parent.name for path in IMAGES.glob("*/packages.yaml")):
+        if chosen == "debian":
+            refresh_debian()
+        else:
+            refresh_packages(chosen)

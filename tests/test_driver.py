@@ -92,7 +92,7 @@ def test_intermediates_go_when_space_is_short_and_their_cells_stay_cached(any_fa
     assert [result.status for result in any_farm.build([first, second], tmp_path / "out")] == ["cached", "built"]
     ledger = any_farm.job(tmp_path).ledger
     assert not ledger.holds(first.artifact.inputs["conversion"])
-    assert ledger.remaining(first) == []
+    assert ledger.outlook(first) == ([], None)
 
 
 def test_a_step_that_outgrows_its_share_runs_again_with_all_memory(farm, tiny, tmp_path):

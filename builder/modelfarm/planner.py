@@ -6,27 +6,35 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from modelfarm.backends.base import BackendTarget, Graph, Switches
+from modelfarm.backends.source import source_of
 from modelfarm.core.errors import FarmError
 from modelfarm.core.graph import Cell
 from modelfarm.matrix.load import Request
-from modelfarm.sources.resolve import Model, Source
+from modelfarm.sources.resolve import Model, Resolved
 
 
 def plan_cells(
-    requests: Sequence[Request], sources: Mapping[Model, Source | FarmError], switches: Switches
+    requests: Sequence[Request], sources: Mapping[Model, Resolved | FarmError], switches: Switches
 ) -> list[Cell]:
     """A cell that cannot be planned carries its error, and does not stop the others."""
     graph, cells = Graph(), []
-    merged = {m: replace(s, files=graph.add(s.files)) if isinstance(s, Source) else s for m, s in sources.items()}
+    prepared = {model: source_of(found, graph) for model, found in sources.items() if isinstance(found, Resolved)}
     for request in requests:
-        target, source = request.target, merged[request.model]
+        target, found = request.target, sources[request.model]
         assert isinstance(target, BackendTarget)
         cell = Cell(request.id, request.model.name, target.format, target.precision, request.toolchain)
         try:
-            if isinstance(source, FarmError):
-                raise source
-            cell = replace(cell, origin=source.origin, limits=target.limits(), has_own_code=source.has_own_code)
-            cell = target.plan(cell, source, graph, switches)
+            if isinstance(found, FarmError):
+                raise found
+            cell = replace(
+                cell,
+                origin=found.origin,
+                source=graph.add(found.stored),
+                notes=found.notes,
+                limits=target.limits(),
+                has_own_code=found.has_own_code,
+            )
+            cell = target.plan(cell, prepared[request.model], graph, switches)
         except FarmError as error:
             cell = replace(cell, error=f"{cell.model}: {error}")
         cells.append(cell)

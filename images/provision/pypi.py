@@ -22,15 +22,19 @@ def _uv(*arguments: str, text: str = "") -> str:
     return subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def solve(lock: str, *requirements: str) -> None:
-    """For every platform. NumPy is left to the conda environment, whose torch and Numba were built against it."""
-    options = ["--universal", "--generate-hashes", "--no-header", "--no-annotate", "--no-emit-package", "numpy"]
-    Path(lock).write_text(_uv("compile", "-", "--python-version", "3.13", *options, text="\n".join(requirements)))
+def solve(lock: str, python: str, provided: str, *requirements: str) -> None:
+    """For that version of Python and later ones, on every platform. `provided` lists what the Python already has."""
+    with tempfile.NamedTemporaryFile("w", suffix=".txt") as excluded:
+        print(*provided.split(), sep="\n", file=excluded, flush=True)
+        options = ["--universal", "--generate-hashes", "--no-header", "--no-annotate", "--excludes", excluded.name]
+        Path(lock).write_text(_uv("compile", "-", "--python-version", python, *options, text="\n".join(requirements)))
 
 
 def install(lock: str, python: str, target: str) -> None:
+    """`python` is an interpreter, or the version of one that is not there yet."""
     options = ["--require-hashes", "--no-deps", "--only-binary", ":all:"]
-    _uv("install", "-r", lock, "--python", python, "--target", target, *options)
+    options += ["--python", python] if "/" in python else ["--python", sys.executable, "--python-version", python]
+    _uv("install", "-r", lock, "--target", target, *options)
 
 
 def unpack_source(requirement: str, sha256: str, folder: str, target: str) -> None:

@@ -20,18 +20,20 @@ FROM torch AS llamacpp
 COPY --from=download-llamacpp /out /
 RUN sh /debs/install.sh
 
-FROM ${BASE} AS download-conda
+FROM ${BASE} AS provisioner
 LABEL org.modelfarm.stage=temporary
 COPY site /site
 COPY debian/site.sh  /recipe/
 COPY provision/*.py provision/requirements.txt /recipe/provision/
-COPY llamacpp/locks/b9222.linux-64.lock /recipe/conda.lock
-RUN . /recipe/site.sh && cd /recipe \
+WORKDIR /recipe
+RUN . /recipe/site.sh \
  && apt-get install -qq --no-install-recommends python3-pip \
- && pip install --break-system-packages --require-hashes -r provision/requirements.txt \
+ && pip install --break-system-packages --require-hashes -r provision/requirements.txt
+COPY llamacpp/locks/b9222.linux-64.lock /recipe/conda.lock
+RUN . /recipe/site.sh \
  && python3 -m provision conda conda.lock /opt/toolchain \
  && python3 -m provision source llama-cpp-python==0.3.24 f610476c5c737366859dad2315ed7948b1580202f5d139bd0b3437718d6d7092 vendor/llama.cpp /opt/toolchain/src
 
 FROM llamacpp
-COPY --from=download-conda /opt/toolchain /opt/toolchain
+COPY --from=provisioner /opt/toolchain /opt/toolchain
 ENV PATH=/opt/toolchain/bin:/usr/sbin:/usr/bin

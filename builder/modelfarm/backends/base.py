@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from pydantic import Field
 
-from modelfarm.core.graph import Cell, HubFiles, LocalFiles, Node, Step
+from modelfarm.core.gpus import Gpu
+from modelfarm.core.graph import Cell, HubFiles, Layer, LocalFiles, Node, Step, View
 from modelfarm.core.paths import IMAGES
 from modelfarm.matrix.entries import Target
-from modelfarm.sources.resolve import Source
+from modelfarm.sources.resolve import Model
+from modelfarm.sources.shape import Shape
 
 _N = TypeVar("_N", bound=Node)
 
@@ -23,6 +25,18 @@ class Switches:
 
     verify: bool = True
     imatrix: bool = True
+    gpus: Callable[[], Sequence[Gpu]] = tuple  # asked only by backends that use one, since looking takes time
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model as backends see it."""
+
+    model: Model
+    shape: Shape
+    config: Mapping[str, Any]
+    files: Node  # what converters read
+    original: Mapping[str, Node]  # what the reference reads: `source`, and an `adapter` that is not merged
 
 
 class Graph:
@@ -35,11 +49,16 @@ class Graph:
         identity: object
         if isinstance(node, Step):
             identity = (node.task, node.toolchain, repr(node.params), *node.inputs.items())
+        elif isinstance(node, View):
+            identity = (node.layers, *node.texts.items())
         elif isinstance(node, HubFiles):
             identity = (node.repo, node.commit, *node.files)
         else:
             identity = tuple(node.paths.items())
         return cast(_N, self._nodes.setdefault(identity, node))
+
+    def view(self, *layers: Layer | Node, texts: Mapping[str, bytes] = {}) -> View:
+        return self.add(View(tuple(part if isinstance(part, Layer) else Layer(part) for part in layers), texts))
 
     def files(self, label: str, paths: Mapping[str, Path]) -> LocalFiles:
         return self.add(LocalFiles(label, paths))

@@ -12,11 +12,10 @@ from modelfarm.core.errors import FarmError
 from modelfarm.core.graph import Cell, Needs, Node, Step, Task, Toolchain
 from modelfarm.core.units import MIB
 from modelfarm.matrix.entries import ExistingFile
-from modelfarm.sources.resolve import Source
 from modelfarm.sources.shape import CAUSAL
 
 from . import gguf_types
-from .base import BackendTarget, Graph, Switches
+from .base import BackendTarget, Graph, Source, Switches
 from .reference import CHUNK_TOKENS, reference_step, transformers_memory, useful_cpus
 
 CONVERT = Task("llamacpp.tasks.convert")

@@ -5,11 +5,10 @@ from __future__ import annotations
 from modelfarm.core.errors import FarmError
 from modelfarm.core.graph import Needs, Step, Task
 from modelfarm.core.units import MIB
-from modelfarm.sources.resolve import Source
 from modelfarm.sources.shape import CAUSAL, EMBEDDING, Shape
 from modelfarm.toolchains.table import shipped_toolchains
 
-from .base import Graph
+from .base import Graph, Source
 
 OBSERVE = Task("reference.tasks.observe")
 CHUNK_TOKENS = 256
@@ -42,6 +41,6 @@ def reference_step(source: Source, graph: Graph) -> Step:
         cpus=useful_cpus(shape),
     )
     params = {"kind": shape.kind, "trust_remote_code": source.model.trust_remote_code}
-    inputs = {"source": source.files, "texts": graph.texts("probes.json", "verification.txt")}
+    inputs = {**source.original, "texts": graph.texts("probes.json", "verification.txt")}
     toolchain = shipped_toolchains()["reference"]
     return graph.add(Step(f"{source.model.name}: reference", OBSERVE, toolchain, params, inputs, needs))

@@ -18,7 +18,9 @@ from .wiring import planned
 
 
 def _notes(result: CellResult) -> list[str]:
-    return [note for part in ("artifact", "verdict") for note in result.manifest.get(part, {}).get("notes", ())]
+    return [
+        note for part in ("source", "artifact", "verdict") for note in result.manifest.get(part, {}).get("notes", ())
+    ]
 
 
 def _as_json(result: CellResult) -> dict[str, Any]:

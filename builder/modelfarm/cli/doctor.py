@@ -12,6 +12,7 @@ from modelfarm.core.events import Events
 from modelfarm.core.units import GIB, show_size
 from modelfarm.runtimes import site
 from modelfarm.runtimes.docker.runtime import DockerRuntime
+from modelfarm.runtimes.gpus import detected_gpus
 from modelfarm.runtimes.native.host import conda_platform
 from modelfarm.toolchains.table import shipped_toolchains
 
@@ -39,7 +40,7 @@ def _runtime(arguments: Namespace) -> Findings:
         host = runtime.capacity()
         yield OK, f"native on {conda_platform()}, {host.cpus} cores, {show_size(host.memory)}"
     for toolchain in shipped_toolchains().values():
-        if runtime.name in toolchain.row.get("default_in", ()):
+        if runtime.name in toolchain.row.get("default_in", ()) and "licence" not in toolchain.row:
             ready = runtime.installed(toolchain)
             yield (OK, f"{toolchain.name} is ready") if ready else (NOTE, f"{toolchain.name} is installed on first use")
 
@@ -53,6 +54,13 @@ def _engine(runtime: DockerRuntime) -> Findings:
         yield FAULT, "this engine is too old. Upgrade to 20.10.10 or later."
     if not info.get("MemoryLimit"):
         yield NOTE, "it cannot enforce memory limits. A rootless engine needs cgroup v2 and systemd for that."
+
+
+def _gpus() -> Findings:
+    for gpu in detected_gpus():
+        yield OK, f"{gpu.name}, sm{gpu.architecture}, {show_size(gpu.memory)}, driver {gpu.driver}, {gpu.uuid}"
+    if not detected_gpus():
+        yield NOTE, "nvidia-smi lists none. Cells that need one are skipped."
 
 
 def _store(arguments: Namespace) -> Findings:
@@ -81,6 +89,7 @@ def _hub() -> Findings:
 def run(arguments: Namespace) -> int:
     checks: dict[str, Callable[[], Findings]] = {
         "runtime": partial(_runtime, arguments),
+        "GPU": _gpus,
         "store": partial(_store, arguments),
         "network": _network,
         "hub": _hub,

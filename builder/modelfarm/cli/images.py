@@ -14,6 +14,7 @@ from modelfarm.core.graph import Toolchain
 from modelfarm.core.suggest import suggestion
 from modelfarm.driver.background import Background, opening_session
 from modelfarm.driver.build import install_label
+from modelfarm.driver.obstacles import licence_obstacle
 from modelfarm.runtimes.base import Runtime, Session
 from modelfarm.runtimes.docker.runtime import DockerRuntime
 from modelfarm.toolchains.recipe import recipe_of
@@ -36,9 +37,13 @@ def _chosen(arguments: Namespace, runtime: Runtime) -> list[Toolchain]:
     if not chosen:
         wanted = {"list": "", "render": "runtimes", "build": "default_in"}[arguments.action]
         chosen = [t for t in known.values() if not wanted or runtime.name in t.row.get(wanted, ())]
+        chosen = [t for t in chosen if arguments.action != "build" or "licence" not in t.row]
+    accepted = arguments.accept_nvidia_licence or bool(matrix and matrix.accepts_nvidia_licence)
     for toolchain in chosen:
         if arguments.action != "list" and runtime.name not in toolchain.row["runtimes"]:
             raise UsageError(runtime.obstacle(toolchain))
+        if arguments.action == "build" and (obstacle := licence_obstacle(toolchain, accepted)):
+            raise UsageError(obstacle)
     return chosen
 
 

@@ -32,6 +32,12 @@ def _place_options(parser: argparse.ArgumentParser) -> None:
         "--runtime", choices=["docker", "native"], help="where steps run (default: docker if an engine answers)"
     )
     parser.add_argument(
+        "--accept-nvidia-licence",
+        "--accept-nvidia-license",
+        action="store_true",
+        help="allow toolchains that hold NVIDIA's software",
+    )
+    parser.add_argument(
         "--python", help="native runtime: use this Python and its packages, or `current`, and install none"
     )
 
@@ -51,6 +57,15 @@ def _build_options(parser: argparse.ArgumentParser) -> None:
     add("--no-verify", action="store_true", help='skip the checks; manifests then say "unverified"')
     add("--allow-unsandboxed-code", action="store_true", help="native runtime: run a trusted model's own code")
     add("--json", action="store_true", help="print only JSON to standard output")
+
+
+def _model_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a Hub id or a folder")
+    add("--revision", help="a branch, tag or commit on the Hub")
+    add("--ignore", action="append", metavar="GLOB", help="files to leave out; may be repeated")
+    add("--special-token", action="append", default=[], metavar="ROLE=TOKEN", help="such as pad=[PAD]; may be repeated")
+    add("--trust-remote-code", action="store_true", help="let the model's own Python run inside steps")
 
 
 def _matrix_options(parser: argparse.ArgumentParser) -> None:
@@ -75,7 +90,7 @@ def make_parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
 
     convert = command("convert", "build one model, with no matrix file")
-    convert.add_argument("model", metavar="MODEL", help="a Hub id or a folder")
+    _model_options(convert)
     convert.add_argument(
         "--to",
         action="append",
@@ -84,12 +99,11 @@ def make_parser() -> argparse.ArgumentParser:
         help="such as gguf:Q4_K_M,Q8_0; may be repeated",
     )
     convert.add_argument("--name", help="for its cells and files (default: the model's own)")
-    convert.add_argument("--revision", help="a branch, tag or commit on the Hub")
-    convert.add_argument("--ignore", action="append", metavar="GLOB", help="files to leave out; may be repeated")
     convert.add_argument("--toolchain", help="a name from `modelfarm images list`, or the folder of a llama.cpp")
     convert.add_argument("--calibration", metavar="FILE", help="your own text for the importance matrix")
     convert.add_argument("--imatrix-file", metavar="FILE", help="a ready importance matrix")
-    convert.add_argument("--trust-remote-code", action="store_true", help="let the model's own Python run inside steps")
+    convert.add_argument("--gpu", action="append", help="build engines for this GPU, such as sm86; may be repeated")
+    convert.add_argument("--opset", metavar="N", help="of an ONNX graph")
     _build_options(convert)
 
     _matrix_options(command("build", "build every cell of a matrix"))

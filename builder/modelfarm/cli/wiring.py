@@ -20,6 +20,7 @@ from modelfarm.runtimes.docker.runtime import DockerRuntime
 from modelfarm.runtimes.native.runtime import NativeRuntime
 from modelfarm.sources.lock import Lock
 from modelfarm.store.store import Store
+from modelfarm.toolchains.table import shipped_toolchains
 
 
 def store_from(arguments: Namespace) -> Store:
@@ -49,21 +50,43 @@ def read_matrix(path: Path, runtime: Runtime) -> Matrix:
 
 
 def _given(arguments: Namespace, *names: str) -> dict[str, object]:
-    return {name: getattr(arguments, name) for name in names if getattr(arguments, name)}
+    return {name: getattr(arguments, name) for name in names if getattr(arguments, name, None)}
+
+
+def model_entry(arguments: Namespace) -> dict[str, object]:
+    """As a matrix would hold it."""
+    if malformed := [pair for pair in arguments.special_token if "=" not in pair]:
+        raise UsageError(f"--special-token {malformed[0]} names no role.\nWrite it as --special-token 'pad=[PAD]'.")
+    tokens = dict(pair.split("=", 1) for pair in arguments.special_token)
+    given = _given(arguments, "name", "revision", "ignore", "trust_remote_code")
+    return {"source": arguments.model, "special_tokens": tokens, **given}
+
+
+def _takes(format: str, option: str, value: object) -> bool:
+    if not (kind := FORMATS.get(format.lower())):
+        return False
+    if option == "toolchain":
+        named = shipped_toolchains().get("llamacpp-installed" if value == "installed" else str(value))
+        return bool(named and named.backend == kind.backend)
+    return option in kind.model_fields
 
 
 def _matrix_of_one_model(arguments: Namespace, runtime: Runtime) -> Matrix:
-    targets, toolchains, options = [], {}, _given(arguments, "toolchain", "calibration", "imatrix_file")
+    toolchains, options = {}, _given(arguments, "toolchain", "calibration", "imatrix_file", "gpu", "opset")
     if _is_folder(arguments.toolchain):
         toolchains["installed"] = {"extends": "llamacpp-installed", "path": arguments.toolchain}
         options["toolchain"] = "installed"
+    targets: list[dict[str, object]] = []
     for wanted in arguments.to:
         name, _, listed = wanted.partition(":")
         if not (precisions := listed.replace(",", " ").split()):
             raise UsageError(f"--to {wanted} names no precision.\nWrite it as --to gguf:Q4_K_M,Q8_0.")
-        targets.append({"format": name.strip(), "precision": precisions, **options})
-    model = {"source": arguments.model, **_given(arguments, "name", "revision", "ignore", "trust_remote_code")}
-    data = {"models": [model], "targets": targets, "toolchains": toolchains}
+        targets.append({"format": name.strip(), "precision": precisions})
+    for option, value in options.items():
+        # An option that suits no format goes to all, and the loader says what is wrong with it.
+        for target in [target for target in targets if _takes(str(target["format"]), option, value)] or targets:
+            target[option] = value
+    data = {"models": [model_entry(arguments)], "targets": targets, "toolchains": toolchains}
     return load_matrix(Document("convert", Path.cwd(), data), FORMATS, runtime.name)
 
 
@@ -82,7 +105,9 @@ def planned(arguments: Namespace, events: Events) -> tuple[Job, list[Cell]]:
     out = Path(os.path.expanduser(arguments.out)).resolve()
     if out.exists() and not out.is_dir():
         raise UsageError(f"--out {out} is a file.\nName a folder.")
-    job = Job(store_from(arguments), runtime, out, events, arguments.memory, arguments.cpus)
+    job = Job(
+        store_from(arguments), runtime, out, events, arguments.memory, arguments.cpus, arguments.accept_nvidia_licence
+    )
     cells = job.cells(matrix, only, lock, Switches(verify=not arguments.no_verify, imatrix=not arguments.no_imatrix))
     if arguments.command == "build":
         try:

@@ -11,6 +11,10 @@ class OutOfMemoryError(FarmError):
     """A step was killed at its memory limit."""
 
 
+class SkippedError(FarmError):
+    """The fault lies in this machine, not in the cell."""
+
+
 class UsageError(FarmError):
     """The command line, matrix or lock is wrong."""
 

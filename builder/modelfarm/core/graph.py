@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
+
+from .gpus import GpuNeed
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +77,34 @@ class Step:
     needs: Needs
     # Steps that must have succeeded first, though their output is not read.
     after: tuple[Step, ...] = ()
+    gpus: GpuNeed | None = None  # where the output depends on the architecture, `params` holds it too
+    commands: Sequence[Sequence[str]] = ()  # for `plan`, where they are known ahead; they follow from `params`
 
 
-Node = LocalFiles | HubFiles | Step
+@dataclass(frozen=True)
+class Layer:
+    """Some of a node's files, by glob patterns."""
+
+    node: Node
+    only: tuple[str, ...] = ("*",)
+    without: tuple[str, ...] = ()
+
+    def shows(self, name: str) -> bool:
+        return any(fnmatchcase(name, p) for p in self.only) and not any(fnmatchcase(name, p) for p in self.without)
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A folder put together without running or copying anything. Later layers win, and `texts` over all.
+
+    A step that is given only the files that it reads is not run again when the others change.
+    """
+
+    layers: tuple[Layer, ...]
+    texts: Mapping[str, bytes] = field(default_factory=dict)
+
+
+Node = LocalFiles | HubFiles | Step | View
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,13 +117,32 @@ class Cell:
     precision: str
     toolchain: Toolchain
     origin: Mapping[str, str] = field(default_factory=dict)
+    source: Node | None = None  # the model's files as they are stored
+    notes: tuple[str, ...] = ()  # what was mended in them
     artifact: Step | None = None
+    folder: View | None = None  # what is exported, if that is more than the artifact's own files
     file_names: Mapping[str, str] = field(default_factory=dict)  # the artifact's files, and their exported names
     checks: tuple[Step, ...] = ()  # the last one's metrics are the cell's
+    not_run: str | None = None  # why the checks stop short of running the artifact itself
     limits: Mapping[str, float] = field(default_factory=dict)  # `max_kl`, `min_top1`, `min_cosine`
     has_own_code: bool = False  # its steps are given Python files of the model's
     error: str | None = None  # why it has no steps
     skipped: bool = False  # the error lies in this machine, not in the cell
+    # Toolchains that cannot run here, and why. The steps that lead up to theirs still do.
+    blocked: Mapping[Toolchain, str] = field(default_factory=dict)
+
+    @property
+    def exported(self) -> Node | None:
+        return self.folder or self.artifact
+
+    def nodes(self) -> list[Node]:
+        return ancestry(*self.checks, self.exported) if self.exported else []
+
+
+def parents(node: Node) -> list[Node]:
+    if isinstance(node, View):
+        return [layer.node for layer in node.layers]
+    return list(node.inputs.values()) if isinstance(node, Step) else []
 
 
 def ancestry(*nodes: Node) -> list[Node]:
@@ -104,7 +151,7 @@ def ancestry(*nodes: Node) -> list[Node]:
 
     def visit(node: Node) -> None:
         if node not in ordered:
-            for parent in node.inputs.values() if isinstance(node, Step) else ():
+            for parent in parents(node):
                 visit(parent)
             ordered[node] = None
 

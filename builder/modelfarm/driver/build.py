@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from modelfarm.core.errors import FarmError, OutOfMemoryError
-from modelfarm.core.graph import Cell, LocalFiles, Step, Toolchain, ancestry
+from modelfarm.core.errors import FarmError, OutOfMemoryError, SkippedError
+from modelfarm.core.graph import Cell, HubFiles, Node, Step, Toolchain, View, parents
 from modelfarm.runtimes.base import Resources, Session
 from modelfarm.store.export import export
 from modelfarm.store.records import Record
@@ -78,12 +78,17 @@ class _Build:
             if cell in self._results:
                 continue
             try:
-                if remaining := self._ledger.remaining(cell):
+                remaining, obstacle = self._ledger.outlook(cell)
+                if remaining:
                     pending |= dict.fromkeys(remaining)
+                elif obstacle:
+                    raise SkippedError(obstacle)
                 else:
                     self._results[cell] = self._export(cell)
             except FarmError as error:
-                self._results[cell] = CellResult(cell, "skipped" if cell.skipped else "failed", str(error))
+                self._results[cell] = CellResult(
+                    cell, "skipped" if isinstance(error, SkippedError) else "failed", str(error)
+                )
             except OSError as error:
                 self._results[cell] = CellResult(cell, "failed", f"{error}.\nCheck --out's free space and permissions.")
         return pending
@@ -116,7 +121,9 @@ class _Build:
                     session.log(label).write_bytes(b"")
                     background.start(toolchain, label, partial(job.runtime.install, toolchain, session, label))
         ready = [node for node in pending if node not in started and self._is_ready(node, pending)]
-        for batch, resources in admit(batches(ready), self._running, job.budget, self._hungry).items():
+        gpus = job.runtime.gpus() if any(isinstance(node, Step) and node.gpus for node in ready) else ()
+        budget = replace(job.budget, gpus=gpus)
+        for batch, resources in admit(batches(ready), self._running, budget, self._hungry).items():
             if self._has_room(batch, pending, session, idle=not background.count):
                 self._running[batch] = resources
                 work = partial(perform, self._assignment(batch, resources), job.store, job.runtime, session)
@@ -125,7 +132,9 @@ class _Build:
     def _is_ready(self, node: Work, pending: dict[Work, None]) -> bool:
         if not isinstance(node, Step):
             return True
-        return self._installed[node.toolchain] and not any(n in pending for n in (*node.inputs.values(), *node.after))
+        return self._installed[node.toolchain] and not any(
+            maker in pending for maker in _makers(*node.inputs.values(), *node.after)
+        )
 
     def _has_room(self, batch: Batch, pending: dict[Work, None], session: Session, idle: bool) -> bool:
         """Leaves room for the steps ahead of it, so that later models' downloads do not crowd out earlier work."""
@@ -139,14 +148,14 @@ class _Build:
 
     def _discard_intermediates(self) -> None:
         """Of concluded cells. Their records stay, so those cells remain cached."""
-        steps = {cell: ancestry(cell.artifact, *cell.checks) for cell in self._cells if cell.artifact}
+        steps = {cell: cell.nodes() for cell in self._cells}
         wanted = {
-            node for cell, nodes in steps.items() for node in (nodes if cell not in self._results else [cell.artifact])
+            node for cell, nodes in steps.items() for node in (nodes if cell not in self._results else [cell.exported])
         }
         records = {node: record for nodes in steps.values() for node in nodes if (record := self._ledger.record(node))}
         keep = {file.sha256 for node, record in records.items() if node in wanted for file in record.files.values()}
         for node, record in records.items():
-            if node not in wanted and not isinstance(node, LocalFiles):
+            if node not in wanted and isinstance(node, HubFiles | Step):
                 self._job.store.discard_files(record, keep)
                 self._ledger.note_discarded(node)
 
@@ -175,6 +184,11 @@ class _Build:
                 self._ledger.note_built(node, result)
             else:
                 self._ledger.failures[node] = _failure(node.label, result, session.log(batch.label))
+
+
+def _makers(*nodes: Node) -> list[Node]:
+    """The nodes, with each view replaced by those that it shows."""
+    return [maker for node in nodes for maker in (_makers(*parents(node)) if isinstance(node, View) else [node])]
 
 
 def _failure(label: str, error: object, log: Path) -> str:

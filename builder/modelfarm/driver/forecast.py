@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from modelfarm.core.errors import FarmError
+from modelfarm.core.errors import FarmError, SkippedError
 from modelfarm.core.graph import Cell
 from modelfarm.core.units import show_size
 from modelfarm.store.store import Store
@@ -18,8 +18,8 @@ from .ledger import Ledger, Work
 
 @dataclass(frozen=True)
 class Forecast:
-    work: dict[Cell, list[Work]]  # of the cells that can be built
-    errors: dict[Cell, str]  # of the others
+    work: dict[Cell, list[Work]]
+    errors: dict[Cell, FarmError]  # of the cells that will not be built; a skipped one may still have work
     steps: list[Work]
     memory: int  # of the hungriest step: steps run side by side only where there is room
     artifacts: int
@@ -27,12 +27,15 @@ class Forecast:
 
 
 def forecast(cells: Sequence[Cell], ledger: Ledger) -> Forecast:
-    work, errors = {}, {}
+    work: dict[Cell, list[Work]] = {}
+    errors: dict[Cell, FarmError] = {}
     for cell in cells:
         try:
-            work[cell] = ledger.remaining(cell)
+            work[cell], obstacle = ledger.outlook(cell)
+            if obstacle:
+                raise SkippedError(obstacle)
         except FarmError as error:
-            errors[cell] = str(error)
+            errors[cell] = error
     models = {node: cell.model for cell, nodes in work.items() for node in nodes}
     artifacts = {cell.artifact for cell in work}
     kept = sum(node.needs.output for node in models if node in artifacts)

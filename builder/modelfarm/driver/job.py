@@ -16,10 +16,11 @@ from modelfarm.matrix.load import Matrix
 from modelfarm.planner import plan_cells
 from modelfarm.runtimes.base import Resources, Runtime
 from modelfarm.sources.lock import Lock
-from modelfarm.sources.resolve import Model, Resolver, Source
+from modelfarm.sources.resolve import Model, Resolved, Resolver
 from modelfarm.store.store import Store
 
 from .ledger import Ledger
+from .obstacles import on_this_machine
 
 # The rest is for the builder, the engine and the system.
 _SHARE_OF_MEMORY = 0.9
@@ -34,6 +35,7 @@ class Job:
     events: Events = field(default_factory=Events)
     memory: int | None = None
     cpus: int | None = None
+    accepts_nvidia_licence: bool = False
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -49,7 +51,7 @@ class Job:
     def cells(self, matrix: Matrix, only: Sequence[str], lock: Lock, switches: Switches) -> list[Cell]:
         requests, resolver = matrix.only(only), Resolver(self.store, lock, self.events)
 
-        def resolve(model: Model) -> Source | FarmError:
+        def resolve(model: Model) -> Resolved | FarmError:
             try:
                 return resolver.resolve(model)
             except FarmError as error:
@@ -60,17 +62,6 @@ class Job:
         models = list(dict.fromkeys(request.model for request in requests))
         with ThreadPoolExecutor(_PARALLEL_LOOKUPS) as pool:
             sources = dict(zip(models, pool.map(resolve, models), strict=True))
-        return [self._on_this_machine(cell) for cell in plan_cells(requests, sources, switches)]
-
-    def _on_this_machine(self, cell: Cell) -> Cell:
-        if not cell.artifact:
-            return cell
-        if obstacle := self.runtime.obstacle(cell.toolchain):
-            return replace(cell, error=obstacle, skipped=True)
-        if cell.has_own_code and not self.runtime.may_run_model_code:
-            return replace(
-                cell,
-                error=f"{cell.model}: its own code would run with your rights, since the {self.runtime.name} runtime "
-                "has no sandbox.\nRead that code and pass --allow-unsandboxed-code, or use --runtime docker.",
-            )
-        return cell
+        cells = plan_cells(requests, sources, replace(switches, gpus=self.runtime.gpus))
+        accepted = self.accepts_nvidia_licence or matrix.accepts_nvidia_licence
+        return [on_this_machine(cell, self.runtime, accepted) for cell in cells]

@@ -5,11 +5,11 @@ from __future__ import annotations
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from modelfarm.core.errors import FarmError
-from modelfarm.core.graph import Cell, HubFiles, LocalFiles, Node, Step
+from modelfarm.core.errors import FarmError, SkippedError
+from modelfarm.core.graph import Cell, HubFiles, LocalFiles, Node, Step, View, parents
 from modelfarm.core.keys import digest_of
 from modelfarm.runtimes.base import Runtime
-from modelfarm.store.records import Record
+from modelfarm.store.records import File, Record
 from modelfarm.store.store import Store
 from modelfarm.toolchains.task_code import task_code
 
@@ -31,7 +31,7 @@ class Ledger:
         if isinstance(node, HubFiles):
             return {"repo": node.repo, "commit": node.commit, "files": sorted(node.files)}
         inputs = {name: self.record(source) for name, source in node.inputs.items()}
-        if None in inputs.values():
+        if None in inputs.values() or self._runtime.obstacle(node.toolchain):
             return None
         return {
             "task": node.task.module,
@@ -49,6 +49,8 @@ class Ledger:
         if node not in self._records:
             if isinstance(node, LocalFiles):
                 self._records[node] = self._hashed(node)
+            elif isinstance(node, View):
+                self._records[node] = self._composed(node)
             else:
                 key = self.key(node)
                 self._records[node] = self.built.get(node) or (self._store.record(key) if key else None)
@@ -64,6 +66,14 @@ class Ledger:
             self.failures[node] = f"{node.label}: {error}"
             return None
 
+    def _composed(self, view: View) -> Record | None:
+        files: dict[str, File] = {}
+        for layer in view.layers:
+            if not (record := self.record(layer.node)):
+                return None
+            files |= {name: file for name, file in record.files.items() if layer.shows(name)}
+        return Record("", files | {name: self._store.keep(content) for name, content in view.texts.items()})
+
     def holds(self, node: Work) -> bool:
         if node not in self._held:
             record = self.record(node)
@@ -76,7 +86,7 @@ class Ledger:
         # Look-ups that waited for this node, or rested on another result of it, are made again.
         changed = bool(earlier and earlier.content != record.content)
         for known, found in list(self._records.items()):
-            if known is node or (isinstance(known, Step) and known not in self.built and (changed or not found)):
+            if known is node or (isinstance(known, Step | View) and known not in self.built and (changed or not found)):
                 del self._records[known]
                 if known is not node:
                     self._held.pop(known, None)
@@ -84,31 +94,45 @@ class Ledger:
     def note_discarded(self, node: Work) -> None:
         self._held[node] = False
 
-    def remaining(self, cell: Cell) -> list[Work]:
-        """What must still run for the cell, each after what it needs. Raises the first failure that it meets."""
-        if cell.error or not cell.artifact:
-            raise FarmError(cell.error)
+    def outlook(self, cell: Cell) -> tuple[list[Work], str | None]:
+        """What can still run for the cell, each after what it needs, and why the rest cannot on this machine.
+
+        Raises the first failure that it meets.
+        """
+        if cell.error or not cell.exported:
+            raise (SkippedError if cell.skipped else FarmError)(cell.error)
         work: dict[Work, None] = {}
+        stuck: dict[Node, str] = {}
 
         def demand(node: Node, files: bool) -> None:
-            if self.record(node) and (isinstance(node, LocalFiles) or not files or self.holds(node)):
+            if isinstance(node, View):
+                for parent in parents(node):
+                    demand(parent, files)
+            elif self.record(node) and (isinstance(node, LocalFiles) or not files or self.holds(node)):
                 return
-            if node in self.failures or isinstance(node, LocalFiles):
+            elif node in self.failures or isinstance(node, LocalFiles):
                 raise FarmError(self.failures[node])
-            if node not in work:
-                if isinstance(node, Step):
-                    # Until its inputs are known, it may yet turn out to be cached, and need none of their files.
-                    certain = all(map(self.record, node.inputs.values()))
-                    for parent in node.inputs.values():
-                        demand(parent, files=certain)
-                    for gate in node.after:
-                        demand(gate, files=False)
+            elif node in work or node in stuck:
+                return
+            gates = node.after if isinstance(node, Step) else ()
+            if isinstance(node, Step):
+                # Until its inputs are known, it may yet turn out to be cached, and need none of their files.
+                certain = all(map(self.record, node.inputs.values()))
+                for parent in node.inputs.values():
+                    demand(parent, files=certain and node.toolchain not in cell.blocked)
+                for gate in gates:
+                    demand(gate, files=False)
+                if node.toolchain in cell.blocked:
+                    stuck[node] = cell.blocked[node.toolchain]
+            if reason := next((stuck[earlier] for earlier in (*parents(node), *gates) if earlier in stuck), None):
+                stuck[node] = reason
+            if node not in stuck and not isinstance(node, View):
                 work[node] = None
 
         for check in cell.checks:
             demand(check, files=False)
-        demand(cell.artifact, files=True)
-        return list(work)
+        demand(cell.exported, files=True)
+        return list(work), next(iter(stuck.values()), None)
 
     def reason(self, node: Work) -> str:
         """Why a remaining node would run."""

@@ -26,13 +26,17 @@ def _listing(files: dict[str, File]) -> list[dict[str, Any]]:
 
 
 def exported_files(cell: Cell, ledger: Ledger) -> dict[str, File]:
-    return {cell.file_names.get(name, name): file for name, file in _record(ledger, cell.artifact).files.items()}
+    return {cell.file_names.get(name, name): file for name, file in _record(ledger, cell.exported).files.items()}
 
 
 def _verdict(cell: Cell, ledger: Ledger) -> dict[str, Any]:
     if not cell.checks:
         return {"status": "unverified", "metrics": {}, "notes": [], "checks": []}
     results = {step.label.rpartition(": ")[2]: _record(ledger, step).result for step in cell.checks}
+    notes = list(dict.fromkeys(note for result in results.values() for note in result["notes"]))
+    checks = [{"step": step, **check} for step, result in results.items() for check in result["checks"]]
+    if cell.not_run:
+        return {"status": "built, not run", "metrics": {}, "notes": [*notes, cell.not_run], "checks": checks}
     last = list(results.values())[-1]
     for name, limit in cell.limits.items():
         bound, _, metric = name.partition("_")
@@ -43,16 +47,16 @@ def _verdict(cell: Cell, ledger: Ledger) -> dict[str, Any]:
         "status": "verified",
         "metrics": last["metrics"],
         "limits": dict(cell.limits),
-        "notes": list(dict.fromkeys(note for result in results.values() for note in result["notes"])),
+        "notes": notes,
         "sample": last["sample"],
-        "checks": [{"step": step, **check} for step, result in results.items() for check in result["checks"]],
+        "checks": checks,
     }
 
 
 def manifest_of(cell: Cell, ledger: Ledger, runtime: Runtime) -> dict[str, Any]:
     """Raises if the cell is past a limit that the user set."""
     assert cell.artifact
-    steps = {node: _record(ledger, node) for node in ancestry(cell.artifact, *cell.checks) if isinstance(node, Step)}
+    steps = {node: _record(ledger, node) for node in ancestry(cell.artifact, *cell.nodes()) if isinstance(node, Step)}
     return {
         "manifest_format": FORMAT,
         "modelfarm": __version__,
@@ -60,7 +64,7 @@ def manifest_of(cell: Cell, ledger: Ledger, runtime: Runtime) -> dict[str, Any]:
         "model": cell.model,
         "format": cell.format,
         "precision": cell.precision,
-        "source": {**cell.origin, "files": _listing(_record(ledger, cell.artifact.inputs["source"]).files)},
+        "source": {**cell.origin, "files": _listing(_record(ledger, cell.source).files), "notes": list(cell.notes)},
         "files": _listing(exported_files(cell, ledger)),
         "artifact": steps[cell.artifact].result,
         "verdict": _verdict(cell, ledger),

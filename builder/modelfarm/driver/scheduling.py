@@ -7,6 +7,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from modelfarm.core.gpus import GpuNeed
 from modelfarm.core.graph import Needs, Step
 from modelfarm.core.units import MIB
 from modelfarm.runtimes.base import Resources
@@ -44,6 +45,10 @@ class Batch:
     @property
     def disk(self) -> int:
         return self.needs.output + self.needs.scratch
+
+    @property
+    def gpus(self) -> GpuNeed | None:
+        return self.nodes[0].gpus if isinstance(self.nodes[0], Step) else None
 
     @property
     def kind(self) -> object:
@@ -89,7 +94,9 @@ def admit(
             comfortable = budget.memory
         side_by_side = max(1, min(alike[batch.kind], budget.memory // max(comfortable, 1)))
         cpus = max(1, min(batch.needs.cpus, budget.cpus // side_by_side))
-        if cpus <= free_cpus and comfortable <= free_memory:
+        busy = {gpu for share in taken.values() for gpu in share.gpus}
+        gpus = batch.gpus.choose(gpu for gpu in budget.gpus if gpu not in busy) if batch.gpus else ()
+        if cpus <= free_cpus and comfortable <= free_memory and (gpus or not batch.gpus):
             fair_share = budget.memory * cpus // budget.cpus
-            admitted[batch] = Resources(min(free_memory, max(comfortable, fair_share)), cpus)
+            admitted[batch] = Resources(min(free_memory, max(comfortable, fair_share)), cpus, gpus)
     return admitted

@@ -11,6 +11,7 @@ from modelfarm.core.graph import HubFiles, Step
 from modelfarm.core.units import GIB
 from modelfarm.runtimes import protocol
 from modelfarm.runtimes.base import Launch, Resources, Runtime, Session
+from modelfarm.runtimes.gpus import leased
 from modelfarm.sources.fetch import fetch
 from modelfarm.store.records import Record
 from modelfarm.store.store import Store
@@ -65,11 +66,13 @@ def _run_steps(steps: list[Step], assignment: Assignment, store: Store, runtime:
     )
     session.log(batch.label).write_bytes(b"")
     results: Results = {}
-    with protocol.running(runtime.execute, launch, session) as outcome:
+    with leased(assignment.resources.gpus), protocol.running(runtime.execute, launch, session) as outcome:
         for name, record in assignment.inputs.items():
             if not store.holds(record):
                 raise FarmError(f"its input `{name}` changed while it ran.\nBuild again.")
         provenance = {**outcome.provenance, "installation": runtime.installed(first.toolchain)}
+        if gpus := assignment.resources.gpus:
+            provenance["gpus"] = [{"name": g.name, "architecture": g.architecture, "driver": g.driver} for g in gpus]
         for step, job in zip(steps, outcome.jobs, strict=True):
             if job.error:
                 results[step] = job.error

@@ -12,13 +12,13 @@ from typing import Any
 import yaml
 
 from modelfarm.core.errors import UsageError
+from modelfarm.toolchains.table import YamlLoader
 
 MOST_BYTES = 1 << 20
 MOST_DEPTH = 16
 MOST_VALUES = 100_000
 
 Place = tuple[str | int, ...]
-_Loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 
 
 class Document:
@@ -41,7 +41,7 @@ class Document:
             raise UsageError(f"{path} is larger than 1 MiB.\nUse lists as axes, or split the matrix.")
         try:
             document._refuse_deep_nesting(text)
-            document.data = document._plain(yaml.compose(text, _Loader), ())
+            document.data = document._plain(yaml.compose(text, YamlLoader), ())
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             if "nesting depth" in str(error.problem):  # libyaml's own limit can be met first, as it reads ahead
@@ -61,7 +61,7 @@ class Document:
     def _refuse_deep_nesting(self, text: bytes) -> None:
         """Composing recurses in C, and would crash before any later check."""
         depth = 0
-        for event in yaml.parse(text, _Loader):
+        for event in yaml.parse(text, YamlLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MOST_DEPTH:
                 raise self._too_large(event.start_mark.line + 1 if event.start_mark else 1)

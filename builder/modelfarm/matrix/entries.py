@@ -9,7 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from modelfarm.core.graph import Toolchain
 from modelfarm.core.suggest import suggestion
@@ -17,6 +26,7 @@ from modelfarm.core.suggest import suggestion
 from .document import Document, Place
 
 _LONGEST_NAME_BYTES = 150
+_TOKEN_ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "pad", "mask", "sep", "cls")]
 
 
 @dataclass(frozen=True)
@@ -79,6 +89,15 @@ class ModelEntry(Entry):
     revision: Line | None = Field(None, description="A branch, tag or commit on the Hub.")
     ignore: Texts = Field([], description="Glob patterns of files to leave out.")
     trust_remote_code: bool = Field(False, description="Let the model's own Python run inside steps.")
+    special_tokens: dict[str, str] = Field({}, description="Tokens by role, such as {pad_token: '[PAD]'}.")
+
+    @field_validator("special_tokens")
+    @classmethod
+    def _by_known_roles(cls, tokens: dict[str, str]) -> dict[str, str]:
+        roles = {role.removesuffix("_token") + "_token": token for role, token in tokens.items()}
+        for role in roles.keys() - set(_TOKEN_ROLES):
+            raise ValueError(f"`{role}` is no special token. {suggestion(role, _TOKEN_ROLES)}")
+        return roles
 
 
 class ToolchainEntry(Entry):
@@ -89,6 +108,9 @@ class ToolchainEntry(Entry):
     repository: Annotated[str, AfterValidator(_public_url)] | None = Field(None, description="A git URL.")
     ref: str | None = Field(None, pattern=r"^\w[\w./+-]*$", description="A tag or full commit.")
     cuda_image: str | None = Field(None, pattern=r"^\w[\w./:@-]*$", description="An image that has nvcc.")
+    base: str | None = Field(None, pattern=r"^\w[\w./:@-]*$", description="The image to start from.")
+    archive: ExistingFile | None = Field(None, description="NVIDIA's archive, which you have downloaded.")
+    archive_sha256: str | None = Field(None, pattern=r"^[0-9a-fA-F]{64}$", description="Its checksum.")
 
 
 class Exclusion(Entry):
@@ -127,7 +149,7 @@ _EXPECTED = {
     "bool_type": "true or false",
     "float_parsing": "a number, such as 0.05",
     "float_type": "a number, such as 0.05",
-    "string_type": "one value, not a list or mapping",
+    "string_type": "one value, not a list or mapping; quote text that starts with [ or {",
     "string_pattern_mismatch": "one word, without spaces or a leading dash",
 }
 

@@ -12,6 +12,8 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from modelfarm.core.errors import UsageError
 from modelfarm.core.graph import Toolchain
 from modelfarm.core.suggest import suggestion
@@ -22,7 +24,8 @@ from .document import Document, Place
 from .entries import Exclusion, ModelEntry, Surroundings, Target, ToolchainEntry, as_list, read_entry, usable_name
 
 MOST_CELLS = 10_000
-SECTIONS = ("models", "targets", "exclude", "toolchains")
+LICENCE_KEYS = ("accept_nvidia_licence", "accept_nvidia_license")
+SECTIONS = ("models", "targets", "exclude", "toolchains", *LICENCE_KEYS)
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 
 Formats = Mapping[str, type[Target]]
@@ -51,6 +54,7 @@ class Matrix:
     models: list[Model]
     toolchains: dict[str, Toolchain]
     requests: list[Request]
+    accepts_nvidia_licence: bool
 
     def only(self, patterns: Sequence[str]) -> list[Request]:
         """A pattern may match a cell's id, its model, or the part after the slash."""
@@ -89,13 +93,20 @@ class _Reader:
         models, targets = self._models(), self._targets()
         if len(models) * len(targets) > MOST_CELLS:
             raise self._too_many()
-        exclusions = self._exclusions(models)
+        exclusions, accepted = self._exclusions(models), any(map(self._is_true, LICENCE_KEYS))
         self._document.raise_mistakes()
         requests = [Request(model, *target) for model in models for target in targets]
         requests = [request for request in requests if not any(self._excludes(e, request) for e in exclusions)]
         if not requests:
             raise UsageError(f"{self._document.name}: `exclude` removes every cell.\nNarrow it.")
-        return Matrix(models, self._toolchains, requests)
+        return Matrix(models, self._toolchains, requests, accepted)
+
+    def _is_true(self, key: str) -> bool:
+        try:
+            return key in self._document.data and TypeAdapter(bool).validate_python(self._document.data[key])
+        except ValidationError:
+            self._mistake((key,), f"`{key}` must be true or false.")
+            return False
 
     def _too_many(self) -> UsageError:
         return UsageError(f"{self._document.name} has more than {MOST_CELLS} cells.\nSplit it into several files.")
@@ -146,7 +157,14 @@ class _Reader:
             except ValueError as error:
                 self._mistake(place, str(error))
                 continue
-            model = Model(name, source, entry.revision or "main", tuple(entry.ignore), entry.trust_remote_code)
+            model = Model(
+                name,
+                source,
+                entry.revision or "main",
+                tuple(entry.ignore),
+                entry.trust_remote_code,
+                tuple(sorted(entry.special_tokens.items())),
+            )
             # Some filesystems ignore case.
             if models.setdefault(name.lower(), model) != model:
                 self._mistake(place, f"two models are named `{name}`. Give one another `name`.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .entries import Entry, Exclusion, ModelEntry, ToolchainEntry
-from .load import Formats
+from .load import LICENCE_KEYS, Formats
 
 # An editor reads an unquoted 24.10 as a number, though the loader keeps it as text.
 _TEXT = {"type": ["string", "number"]}
@@ -52,5 +52,6 @@ def matrix_schema(formats: Formats) -> dict[str, Any]:
             "targets": _one_or_many({"anyOf": targets}),
             "exclude": {"type": ["array", "null"], "items": _entry(Exclusion)},
             "toolchains": {"type": "object", "additionalProperties": _entry(ToolchainEntry)},
+            **{key: {"type": "boolean"} for key in LICENCE_KEYS},
         },
     }

@@ -10,14 +10,18 @@ from pathlib import Path
 from typing import Any
 
 from modelfarm.core.events import Events
+from modelfarm.core.gpus import Gpu
 from modelfarm.core.graph import Task, Toolchain
 from modelfarm.store.runs import Run
+
+from .gpus import detected_gpus
 
 
 @dataclass(frozen=True)
 class Resources:
     memory: int
     cpus: int
+    gpus: Sequence[Gpu] = ()
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,9 @@ class Runtime(ABC):
         if self.name not in (runtimes := toolchain.row["runtimes"]):
             return f"{toolchain.name} does not run in the {self.name} runtime.\nPass --runtime {runtimes[0]}."
         return None
+
+    def gpus(self) -> Sequence[Gpu]:
+        return detected_gpus()
 
     @abstractmethod
     def identity(self, toolchain: Toolchain) -> dict[str, str]:

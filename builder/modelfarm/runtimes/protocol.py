@@ -89,8 +89,11 @@ def toolchain_variables(toolchain: Toolchain, prefix: PurePath) -> dict[str, str
 def environment(launch: Launch, places: Places, own: dict[str, str]) -> dict[str, str]:
     """A step's whole environment, given the toolchain's `own`. Nothing of the user's is in it, so no token is."""
     scratch, threads = str(places.folder / "scratch"), str(launch.resources.cpus)
+    gpus = ",".join(gpu.uuid for gpu in launch.resources.gpus)
     return {
         **own,
+        "CUDA_VISIBLE_DEVICES": gpus,
+        "NVIDIA_VISIBLE_DEVICES": gpus or "void",  # NVIDIA's images ask for all
         "PYTHONPATH": os.pathsep.join(filter(None, [str(places.code), own.get("PYTHONPATH")])),
         "PYTHONHASHSEED": "0",  # the converter writes some sets into metadata
         "PYTHONUNBUFFERED": "1",
@@ -105,6 +108,7 @@ def environment(launch: Launch, places: Places, own: dict[str, str]) -> dict[str
         "TORCH_FORCE_WEIGHTS_ONLY_LOAD": "1",
         "HF_HUB_OFFLINE": "1",
         "HF_HUB_DISABLE_TELEMETRY": "1",
+        "ORT_DISABLE_TELEMETRY": "1",
         "NUMBA_CACHE_DIR": str(places.cache) if launch.task.trusted else scratch,
     }
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from modelfarm.core.events import Events
 from modelfarm.core.graph import HubFile, HubFiles, LocalFiles
@@ -11,7 +13,7 @@ from modelfarm.store.store import Store
 
 from .local import list_folder, require_whole
 from .lock import COMMIT, Lock
-from .selection import select
+from .selection import read_object, select
 from .shape import Shape, shape_of
 
 _FIRST_TIMEOUT = 30.0
@@ -28,6 +30,7 @@ class Model:
     revision: str = "main"
     ignore: tuple[str, ...] = ()
     trust_remote_code: bool = False
+    special_tokens: tuple[tuple[str, str], ...] = ()  # such as ("pad_token", "[PAD]")
 
     @property
     def pin(self) -> str:
@@ -35,15 +38,23 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Source:
+class Resolved:
+    """A model's exact files, and the small ones among them that steps are given in another form."""
+
     model: Model
-    files: LocalFiles | HubFiles
+    stored: LocalFiles | HubFiles
     shape: Shape
     origin: dict[str, str]
+    config: Mapping[str, Any]  # config.json as converters are given it
+    mended: Mapping[str, bytes] = field(default_factory=dict)  # for every step
+    # For converters only: the same meaning, in words that transformers 4 and 5 both read.
+    portable: Mapping[str, bytes] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()  # what the user is told of the mending
+    adapter: LocalFiles | HubFiles | None = None  # a LoRA adapter; `stored` is then its base
 
     @property
     def has_own_code(self) -> bool:
-        names = self.files.paths if isinstance(self.files, LocalFiles) else self.files.files
+        names = self.stored.paths if isinstance(self.stored, LocalFiles) else self.stored.files
         return any(name.endswith(".py") for name in names)
 
 
@@ -51,10 +62,10 @@ class Resolver:
     def __init__(self, store: Store, lock: Lock, events: Events) -> None:
         self._store, self._lock, self._events = store, lock, events
 
-    def resolve(self, model: Model) -> Source:
+    def resolve(self, model: Model) -> Resolved:
         return self._folder(model, model.source) if isinstance(model.source, Path) else self._hub(model, model.source)
 
-    def _folder(self, model: Model, folder: Path) -> Source:
+    def _folder(self, model: Model, folder: Path) -> Resolved:
         paths = list_folder(folder)
 
         def read(name: str) -> bytes:
@@ -64,7 +75,8 @@ class Resolver:
         for name, path in chosen.items():
             require_whole(name, path)
         shape = shape_of({name: path.stat().st_size for name, path in chosen.items()}, read)
-        return Source(model, LocalFiles(f"{model.name}: source", chosen), shape, {"folder": folder.name})
+        files = LocalFiles(f"{model.name}: source", chosen)
+        return Resolved(model, files, shape, {"folder": folder.name}, read_object("config.json", read))
 
     def _commit(self, model: Model, repo: str) -> str:
         if COMMIT.fullmatch(model.revision):
@@ -85,7 +97,7 @@ class Resolver:
             self._store.note(commit, "commit", model.pin)
         return commit
 
-    def _hub(self, model: Model, repo: str) -> Source:
+    def _hub(self, model: Model, repo: str) -> Resolved:
         commit = self._commit(model, repo)
         subject = ("listing", repo, commit)
         # A commit never changes, so what was read of it once serves offline.
@@ -108,4 +120,5 @@ class Resolver:
         shape = shape_of({name: file.size for name, file in chosen.items()}, read)
         self._lock.commits[model.pin] = commit
         files = HubFiles(f"{model.name}: download", repo, commit, chosen)
-        return Source(model, files, shape, {"hub": repo, "revision": model.revision, "commit": commit})
+        origin = {"hub": repo, "revision": model.revision, "commit": commit}
+        return Resolved(model, files, shape, origin, read_object("config.json", read))

@@ -17,16 +17,18 @@ from .store import Store
 
 MANIFEST = "manifest.json"
 CHECKSUMS = "SHA256SUMS"
+# Small files, such as configs, are the ones that people edit.
+_WORTH_LINKING = 1 << 16
 _FICLONE = 0x40049409
 
 
-def _clone_link_or_copy(source: Path, target: Path) -> None:
+def _clone_link_or_copy(source: Path, target: Path, may_link: bool) -> None:
     with contextlib.suppress(OSError), source.open("rb") as original, target.open("wb") as clone:
         fcntl.ioctl(clone, _FICLONE, original.fileno())
         return
     target.unlink(missing_ok=True)
     # A second link would let an edit of one export change another. The store notices edits of its own file.
-    if source.stat().st_nlink == 1:
+    if may_link and source.stat().st_nlink == 1:
         with contextlib.suppress(OSError):
             target.hardlink_to(source)
             return
@@ -60,14 +62,15 @@ def export(store: Store, folder: Path, files: Mapping[str, File], manifest: dict
     for name, file in stale.items():
         path, kept = folder / name, store.path(file)
         with replacing(path) as temporary:
-            _clone_link_or_copy(kept, temporary)
+            _clone_link_or_copy(kept, temporary, may_link=not file.elsewhere and file.size > _WORTH_LINKING)
             if path.exists() and (found := store.hashes.sha256(path)) != previous[name]:
-                aside = path.rename(path.with_name(f"{name}.edited-{found[:8]}"))
+                aside = path.rename(path.with_name(f"{path.name}.edited-{found[:8]}"))
                 notices.append(f"{path} was edited after its export, and is kept as {aside.name}.")
         for written in (kept, path):
             store.hashes.remember(written, file.sha256)
-    for path in folder.iterdir():
-        if path.name in previous.keys() - files.keys() and store.hashes.matches(path, previous[path.name]):
+    for path in list(folder.rglob("*")):
+        name = path.relative_to(folder).as_posix()
+        if name in previous.keys() - files.keys() and store.hashes.matches(path, previous[name]):
             path.unlink()
     if read_json(folder / MANIFEST) != manifest:
         write_json(folder / MANIFEST, manifest)

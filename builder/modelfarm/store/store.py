@@ -65,7 +65,9 @@ class Store:
         real = path.resolve()
         if (size := real.stat().st_size) > _COPIED_BYTES:
             return File(self.hashes.sha256(real), size, str(real))
-        content = real.read_bytes()
+        return self.keep(real.read_bytes())
+
+    def keep(self, content: bytes) -> File:
         file = File(hashlib.sha256(content).hexdigest(), len(content))
         if not self.hashes.matches(self.path(file), file.sha256):
             with replacing(self.path(file)) as temporary:

@@ -45,6 +45,10 @@ def ensure_base_image(engine: Engine, name: str, session: Session, label: str) -
                 print(error.explanation, file=log)
     if engine.image_id(name):
         return
+    if not name.startswith("debian:"):
+        raise FarmError(
+            f"{name} cannot be pulled.\nRun `docker login` for its registry, or name another image as its `base`."
+        )
     suite = name.partition(":")[2].removesuffix("-slim")
     if not shutil.which("apt-get"):
         raise FarmError(

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 import docker
-from docker.types import LogConfig, Mount
+from docker.types import DeviceRequest, LogConfig, Mount
 
 from modelfarm.core.errors import FarmError
 from modelfarm.runtimes import protocol
@@ -19,6 +19,7 @@ from .engine import Engine, engine_errors
 _RUN_LABEL = "org.modelfarm.run"
 _RUNS_LABEL = "org.modelfarm.runs"
 _MOST_PROCESSES = 4096
+_SHARED_MEMORY = "2g"  # MPI and NCCL pass data through it
 _PREFIX = PurePosixPath("/opt/toolchain")
 _PLACES = protocol.Places(*map(PurePosixPath, ("/step", "/in", "/code", "/builder.lock", "/cache")))
 
@@ -40,6 +41,7 @@ def run_container(
     engine: Engine, image: str, cache: Path | None, launch: Launch, folder: Path, session: Session
 ) -> Exit:
     api, limits = engine.api, launch.resources
+    gpus = [gpu.uuid for gpu in limits.gpus]
     with engine_errors():
         host = api.create_host_config(
             mounts=_mounts(engine, launch, folder, session.run, cache),
@@ -51,6 +53,8 @@ def run_container(
             memswap_limit=limits.memory,  # memory and swap together
             nano_cpus=limits.cpus * 10**9 if engine.info.get("CpuCfsQuota") else None,
             pids_limit=_MOST_PROCESSES,
+            device_requests=[DeviceRequest(device_ids=gpus, capabilities=[["gpu"]])] if gpus else None,
+            shm_size=_SHARED_MEMORY if gpus else None,
             log_config=LogConfig(type="json-file"),  # some drivers cannot be read back
         )
         container = api.create_container(

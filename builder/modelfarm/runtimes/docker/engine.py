@@ -30,6 +30,10 @@ def engine_errors() -> Iterator[None]:
                 f"the engine cannot see this machine's files: {error.explanation}\n"
                 "Run modelfarm on the engine's own host, with its store and the model in shared folders."
             ) from None
+        if "could not select device driver" in str(error):
+            raise FarmError(
+                "the engine cannot give a container the GPU.\nInstall the NVIDIA Container Toolkit and restart Docker."
+            ) from None
         raise FarmError(f"Docker refused: {error.explanation}\nRun `modelfarm doctor`.") from None
     except (docker.errors.DockerException, requests.RequestException) as error:
         denied = "Permission denied" in str(error)

@@ -42,7 +42,7 @@ class DockerRuntime(Runtime):
         return None
 
     def obstacle(self, toolchain: Toolchain) -> str | None:
-        if "conda" in toolchain.row and platform.machine() != "x86_64":
+        if ("conda" in toolchain.row or toolchain.row.get("x86_only")) and platform.machine() != "x86_64":
             return f"the image of {toolchain.name} is locked for x86-64 only.\nPass --runtime native."
         if "python" in toolchain.row:
             return f"{toolchain.name} names a Python of this machine.\nPass --runtime native."

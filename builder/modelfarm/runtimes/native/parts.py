@@ -42,7 +42,7 @@ class Part:
     actions: dict[str, tuple[object, ...]] = field(default_factory=dict)  # what the user is told, and a command
     given: Path | None = None
     variables: dict[str, str] = field(default_factory=dict)
-    suited_to: str = ""  # a processor, which matters for where it can run but not for keys
+    suited_to: str = ""  # a processor or a Python, which matters for where it can run but not for keys
 
     @cached_property
     def folder(self) -> Path:
@@ -60,7 +60,7 @@ def _conda_lock(name: str) -> Path:
     file = f"{name}.{conda_platform()}.lock"
     if (IMAGES / file).exists():
         return IMAGES / file
-    specs = yaml.safe_load((IMAGES / "provision/packages.yaml").read_bytes())["conda"][name]
+    specs = yaml.safe_load((IMAGES / Path(name).parts[0] / "packages.yaml").read_bytes())["conda"][name]
     lock = home() / "locks" / digest_of(specs)[:12] / Path(file).name
     if not lock.exists():
         with replacing(lock) as temporary:
@@ -74,17 +74,33 @@ def _conda_lock(name: str) -> Path:
     return lock
 
 
+def _pins(lock: Path) -> str:
+    pins = "\n".join(re.findall(r"^\w\S*==\S+", lock.read_text(), re.MULTILINE))
+    return f"{pins}\n# their hashes: {digest_of(lock.read_text())}\n"
+
+
 @cache
 def locked_python(name: str) -> Part:
     conda, pypi = _conda_lock(name), IMAGES / f"{name}.txt"
     actions: dict[str, tuple[object, ...]] = {
-        "installing Python and torch": (*PROVISION, "conda", conda, FOLDER),
+        "installing Python": (*PROVISION, "conda", conda, FOLDER),
         "installing Python packages": (*PROVISION, "pypi", pypi, f"{FOLDER}/bin/python3", f"{FOLDER}/pypi"),
     }
-    pins = "\n".join(re.findall(r"^\w\S*==\S+", pypi.read_text(), re.MULTILINE))
-    contents = f"{conda.read_text()}{pins}\n# their hashes: {digest_of(pypi.read_text())}\n"
+    variables = {"PYTHON": f"{FOLDER}/bin/python3", "PYTHONPATH": f"{FOLDER}/pypi"}
+    return Part("python", conda.read_text() + _pins(pypi), actions, variables=variables)
+
+
+@cache
+def locked_packages(lock: str, python: str) -> Part:
+    """They come before those of the Python, so that toolchains share one torch."""
+    base = locked_python(python).folder
+    command = (*PROVISION, "pypi", IMAGES / lock, base / "bin/python3", FOLDER)
     return Part(
-        "python", contents, actions, variables={"PYTHON": f"{FOLDER}/bin/python3", "PYTHONPATH": f"{FOLDER}/pypi"}
+        Path(lock).stem,
+        _pins(IMAGES / lock),
+        {"installing Python packages": command},
+        variables={"PYTHONPATH": FOLDER},
+        suited_to=base.name,
     )
 
 

@@ -47,7 +47,10 @@ class NativeRuntime(Runtime):
         row, python = toolchain.row, self._own_python(toolchain)
         programs = [parts.given_programs(toolchain)] if "finds" in row else []
         programs += [parts.locked_programs(toolchain)] if "conda" in row else []
-        return [*programs, parts.given_python(python) if python else parts.locked_python(row["python_lock"])]
+        if python:
+            return [*programs, parts.given_python(python)]
+        packages = [parts.locked_packages(row["pypi"], row["python_lock"])] if "pypi" in row else []
+        return [*programs, *packages, parts.locked_python(row["python_lock"])]
 
     def identity(self, toolchain: Toolchain) -> dict[str, str]:
         if toolchain not in self._identities:
@@ -73,7 +76,7 @@ class NativeRuntime(Runtime):
     def install(self, toolchain: Toolchain, session: Session, label: str) -> None:
         if self.installed(toolchain):
             return
-        for part in self._parts(toolchain):
+        for part in reversed(self._parts(toolchain)):  # packages are installed for the Python
             if not part.given:
                 self._install_part(part, session, label)
         # The user's own Python has whatever versions it has. They are recorded, not prescribed.
