@@ -27,6 +27,7 @@ def _missing_gpu(step: Step, runtime: Runtime) -> str | None:
 def on_this_machine(cell: Cell, runtime: Runtime, licence_accepted: bool) -> Cell:
     steps = [node for node in cell.nodes() if isinstance(node, Step)]
     blocked = {step.toolchain: reason for step in steps if (reason := _missing_gpu(step, runtime))}
+    blocked |= cell.blocked
     for toolchain in dict.fromkeys(step.toolchain for step in steps):
         if toolchain in blocked:
             continue

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import csv
 import os
-import shutil
 import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
 from modelfarm.core.files import locked
-from modelfarm.core.gpus import Gpu
+from modelfarm.core.gpus import Gpu, architecture_of
 from modelfarm.core.paths import home
 from modelfarm.core.units import MIB
 
-_QUERY = ("--query-gpu=index,uuid,name,compute_cap,memory.total,driver_version", "--format=csv,noheader,nounits")
+_FIELDS = ("index", "uuid", "name", "memory.total", "driver_version")
+_PATIENCE_SECONDS = 60
 
 
 def _is_visible(index: str, uuid: str) -> bool:
@@ -24,19 +24,30 @@ def _is_visible(index: str, uuid: str) -> bool:
     return listed is None or any(word == index or (word.startswith("GPU-") and uuid.startswith(word)) for word in words)
 
 
+def _query(*fields: str) -> list[dict[str, str]]:
+    command = ["nvidia-smi", f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits"]
+    try:
+        listed = subprocess.run(command, capture_output=True, text=True, check=False, timeout=_PATIENCE_SECONDS).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    rows = csv.reader(listed.splitlines(), skipinitialspace=True)
+    return [dict(zip(fields, row, strict=True)) for row in rows if len(row) == len(fields)]
+
+
 @cache
 def detected_gpus() -> tuple[Gpu, ...]:
     """Those that nvidia-smi lists and CUDA_VISIBLE_DEVICES allows."""
-    if not shutil.which("nvidia-smi"):
-        return ()
-    listed = subprocess.run(["nvidia-smi", *_QUERY], capture_output=True, text=True, check=False)
-    rows = csv.reader(listed.stdout.splitlines(), skipinitialspace=True)
-    return tuple(
-        # A GPU that shares the host's memory reports none.
-        Gpu(uuid, name, int(ability.replace(".", "")), int(size) * MIB if size.isdecimal() else 0, int(driver[:3]))
-        for index, uuid, name, ability, size, driver in (row for row in rows if len(row) == 6)
-        if _is_visible(index, uuid) and ability.replace(".", "").isdecimal()
-    )
+    gpus = []
+    # Drivers of TensorRT 7's time refuse a query for the compute capability.
+    for row in _query(*_FIELDS, "compute_cap") or _query(*_FIELDS):
+        digits, driver = row.get("compute_cap", "").replace(".", ""), row["driver_version"].partition(".")[0]
+        architecture = int(digits) if digits.isdecimal() else architecture_of(row["name"])
+        if architecture and driver.isdecimal() and _is_visible(row["index"], row["uuid"]):
+            size = row["memory.total"]  # a GPU that shares the host's memory reports none
+            gpus.append(
+                Gpu(row["uuid"], row["name"], architecture, int(size) * MIB if size.isdecimal() else 0, int(driver))
+            )
+    return tuple(gpus)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import re
 import shlex
 from dataclasses import dataclass
 from functools import cache, cached_property
+from pathlib import Path
 
 import jinja2
 
@@ -36,6 +37,19 @@ class Recipe:
     @property
     def base_image(self) -> str:
         return self.dockerfile.partition("ARG BASE=")[2].split()[0]
+
+    @property
+    def outside_images(self) -> list[str]:
+        """All that its stages start from, other than each other."""
+        starts = re.findall(r"^FROM (\S+)(?: AS (\S+))?$", self.dockerfile, re.MULTILINE)
+        own = {"scratch", *(stage for _, stage in starts)}
+        return list(dict.fromkeys(self.base_image if i == "${BASE}" else i for i, _ in starts if i not in own))
+
+    @property
+    def archive(self) -> dict[str, Path]:
+        """The user's own file for the context. Only its checksum, in the Dockerfile, enters the digest."""
+        path = self.toolchain.row.get("archive")
+        return {f"{self.toolchain.backend}/archive/archive.tar.gz": path} if path else {}
 
     def context(self, site: dict[str, bytes]) -> dict[str, bytes]:
         site = {"README": (IMAGES / SITE / "README").read_bytes(), **site}

@@ -1,4 +1,4 @@
-"""The Debian image that download stages run in: pulled, or else bootstrapped from packages."""
+"""The images that recipes start from. Debian's, if it cannot be pulled, is bootstrapped from packages."""
 
 from __future__ import annotations
 
@@ -33,21 +33,38 @@ CMD ["bash"]
 """
 
 
+def _pull(engine: Engine, name: str, session: Session, label: str) -> str | None:
+    """Returns the engine's complaint, if any. NVIDIA's images take minutes, so this reports and can be interrupted."""
+    layers: dict[str, tuple[int, int]] = {}
+    with engine_errors():
+        try:
+            for message in engine.api.pull(name, stream=True, decode=True):
+                if session.cancelled.is_set():
+                    raise FarmError("interrupted")
+                if "error" in message:
+                    return str(message["error"])
+                if message.get("status") == "Downloading" and (detail := message["progressDetail"]).get("total"):
+                    layers[message["id"]] = detail.get("current", 0), detail["total"]
+                    done, total = map(sum, zip(*layers.values(), strict=True))
+                    session.events.progressed(label, done / total, f"pulling {name}")
+        except docker.errors.APIError as error:
+            return str(error.explanation)
+    return None
+
+
 def ensure_base_image(engine: Engine, name: str, session: Session, label: str) -> None:
     if engine.image_id(name):
         return
     session.events.progressed(label, None, f"pulling {name}")
-    with engine_errors():
-        try:
-            engine.api.pull(name)
-        except docker.errors.APIError as error:
-            with session.log(label).open("a", encoding="utf-8") as log:
-                print(error.explanation, file=log)
+    if complaint := _pull(engine, name, session, label):
+        with session.log(label).open("a", encoding="utf-8") as log:
+            print(complaint, file=log)
     if engine.image_id(name):
         return
     if not name.startswith("debian:"):
         raise FarmError(
-            f"{name} cannot be pulled.\nRun `docker login` for its registry, or name another image as its `base`."
+            f"{name} cannot be pulled: {complaint}\n"
+            "Run `docker login` for its registry, bring it in with `docker load`, or name another image as `base`."
         )
     suite = name.partition(":")[2].removesuffix("-slim")
     if not shutil.which("apt-get"):

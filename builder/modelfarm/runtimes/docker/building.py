@@ -5,8 +5,12 @@ from __future__ import annotations
 import io
 import re
 import tarfile
+import tempfile
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
 
 from modelfarm.core.errors import FarmError
 from modelfarm.runtimes.base import Session
@@ -17,24 +21,32 @@ _TEMPORARY_STAGE = "org.modelfarm.stage=temporary"
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
-def _archive(files: Mapping[str, bytes]) -> io.BytesIO:
-    archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w") as tar:
-        for name, content in files.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(content)
-            tar.addfile(entry, io.BytesIO(content))
-    archive.seek(0)
-    return archive
+@contextmanager
+def _context(files: Mapping[str, bytes | Path], folder: Path) -> Iterator[IO[bytes]]:
+    """On disk, since a user's archive may be larger than memory."""
+    with tempfile.TemporaryFile(dir=folder) as context:
+        with tarfile.open(fileobj=context, mode="w") as tar:
+            for name, content in files.items():
+                with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
+                    entry = tarfile.TarInfo(name)
+                    entry.size = file.seek(0, io.SEEK_END)
+                    file.seek(0)
+                    tar.addfile(entry, file)
+        context.seek(0)
+        yield context
 
 
-def build_image(engine: Engine, files: Mapping[str, bytes], session: Session, label: str) -> str:
+def build_image(engine: Engine, files: Mapping[str, bytes | Path], session: Session, label: str) -> str:
     """Returns the id of an image that has no tag yet."""
     image, fraction, last_lines = "", 0.0, deque[str](maxlen=3)
-    with engine_errors(), session.log(label).open("a", encoding="utf-8", buffering=1) as log:
+    with (
+        engine_errors(),
+        _context(files, session.run.folder) as context,
+        session.log(label).open("a", encoding="utf-8", buffering=1) as log,
+    ):
         # The host's network, because a mirror is often reachable only from there.
         options = {"custom_context": True, "decode": True, "rm": True, "forcerm": True, "network_mode": "host"}
-        for message in engine.api.build(fileobj=_archive(files), **options):
+        for message in engine.api.build(fileobj=context, **options):
             if session.cancelled.is_set():
                 raise FarmError("interrupted")
             if "error" in message:

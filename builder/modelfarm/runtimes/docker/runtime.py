@@ -13,11 +13,35 @@ from modelfarm.core.graph import Toolchain
 from modelfarm.core.paths import home
 from modelfarm.runtimes import protocol
 from modelfarm.runtimes.base import Exit, Launch, Resources, Runtime, Session
+from modelfarm.store.hashes import Hashes
 from modelfarm.store.runs import Run
 from modelfarm.toolchains.recipe import recipe_of
 
 if TYPE_CHECKING:
     from .engine import Engine
+
+
+def _missing_archive(toolchain: Toolchain) -> str | None:
+    row = toolchain.row
+    if "archive_name" not in row or (row.get("archive") and row.get("archive_sha256")):
+        return None
+    return (
+        f"{toolchain.name} needs your own copy of NVIDIA's {row['archive_name']}, and its checksum.\n"
+        f"Under `toolchains`, extend {row.get('extends', toolchain.name)} with `archive` and `archive_sha256`."
+    )
+
+
+def _require_archive(toolchain: Toolchain) -> None:
+    """Before any pull. The Dockerfile checks it again, as it arrives."""
+    if missing := _missing_archive(toolchain):
+        raise FarmError(missing)
+    if path := toolchain.row.get("archive"):
+        found = Hashes(home() / "hashes").sha256(path.resolve())
+        if found != toolchain.row["archive_sha256"].lower():
+            raise FarmError(
+                f"{path} has the SHA-256 {found}, which is not `archive_sha256`.\n"
+                "Download it again, or correct the checksum."
+            )
 
 
 class DockerRuntime(Runtime):
@@ -43,10 +67,11 @@ class DockerRuntime(Runtime):
 
     def obstacle(self, toolchain: Toolchain) -> str | None:
         if ("conda" in toolchain.row or toolchain.row.get("x86_only")) and platform.machine() != "x86_64":
-            return f"the image of {toolchain.name} is locked for x86-64 only.\nPass --runtime native."
+            remedy = "Pass --runtime native" if "native" in toolchain.row["runtimes"] else "Build it on such a machine"
+            return f"the image of {toolchain.name} is locked for x86-64 only.\n{remedy}."
         if "python" in toolchain.row:
             return f"{toolchain.name} names a Python of this machine.\nPass --runtime native."
-        return super().obstacle(toolchain)
+        return super().obstacle(toolchain) or _missing_archive(toolchain)
 
     def identity(self, toolchain: Toolchain) -> dict[str, str]:
         machine = platform.machine().replace("arm64", "aarch64")
@@ -74,9 +99,11 @@ class DockerRuntime(Runtime):
         with locked(home() / "images.lock"):
             if self.installed(toolchain):
                 return
+            _require_archive(toolchain)
             self._has_built = True
-            ensure_base_image(self.engine, recipe.base_image, session, label)
-            image = build_image(self.engine, recipe.context(site_files()), session, label)
+            for name in recipe.outside_images:
+                ensure_base_image(self.engine, name, session, label)
+            image = build_image(self.engine, {**recipe.context(site_files()), **recipe.archive}, session, label)
             in_new_image = partial(run_container, self.engine, image, None)
             protocol.self_check(in_new_image, toolchain, toolchain.row.get("expects", {}), session, label)
             with engine_errors():
