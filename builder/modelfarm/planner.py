@@ -34,6 +34,8 @@ def plan_cells(
                 limits=target.limits(),
                 has_own_code=found.has_own_code,
             )
+            if objection := target.objection(found.config, found.shape, request.toolchain):
+                raise FarmError(str(objection))
             cell = target.plan(cell, prepared[request.model], graph, switches)
         except FarmError as error:
             cell = replace(cell, error=f"{cell.model}: {error}")

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 from pydantic import Field
 
 from modelfarm.core.gpus import Gpu
-from modelfarm.core.graph import Cell, HubFiles, Layer, LocalFiles, Node, Step, View
+from modelfarm.core.graph import Cell, HubFiles, Layer, LocalFiles, Node, Step, Toolchain, View
 from modelfarm.core.paths import IMAGES
 from modelfarm.matrix.entries import Target
+from modelfarm.sources.findings import Finding
+from modelfarm.sources.fit import RELEASE_QUANTIZATIONS, quantization_of
 from modelfarm.sources.resolve import Model
 from modelfarm.sources.shape import Shape
 
@@ -68,9 +70,24 @@ class Graph:
 
 
 class BackendTarget(Target):
+    reads_quantized: ClassVar[bool] = False  # whether its converter reads models released in FP8 or MXFP4
+
     max_kl: float | None = Field(None, ge=0, description="Fail above this mean KL divergence from the original.")
     min_top1: float | None = Field(None, ge=0, le=1, description="Fail below this share of equal first choices.")
     min_cosine: float | None = Field(None, ge=0, le=1, description="Fail below this cosine between embeddings.")
+
+    @classmethod
+    def lacks(cls, config: Mapping[str, Any], shape: Shape, toolchain: Toolchain) -> Finding | None:
+        """Why the toolchain cannot convert this architecture, where that is known ahead (see architectures.py)."""
+        return None
+
+    @classmethod
+    def objection(cls, config: Mapping[str, Any], shape: Shape, toolchain: Toolchain) -> Finding | None:
+        """What planning and `check` both ask."""
+        if (method := quantization_of(config)) in RELEASE_QUANTIZATIONS and not cls.reads_quantized:
+            cause = f"it is already quantized ({method}), which {toolchain.name} cannot read"
+            return Finding(cause, "Name the 16-bit model that it was made from, or build GGUF.")
+        return cls.lacks(config, shape, toolchain)
 
     def plan(self, cell: Cell, source: Source, graph: Graph, switches: Switches) -> Cell:
         """The cell with its steps and file names."""

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field
 
@@ -12,9 +13,12 @@ from modelfarm.core.errors import FarmError
 from modelfarm.core.graph import Cell, Needs, Node, Step, Task, Toolchain
 from modelfarm.core.units import MIB
 from modelfarm.matrix.entries import ExistingFile
-from modelfarm.sources.shape import CAUSAL
+from modelfarm.sources.findings import Finding
+from modelfarm.sources.shape import CAUSAL, Shape
+from modelfarm.toolchains.table import shipped_toolchains
 
 from . import gguf_types
+from .architectures import architectures
 from .base import BackendTarget, Graph, Source, Switches
 from .reference import CHUNK_TOKENS, reference_step, transformers_memory, useful_cpus
 
@@ -22,6 +26,16 @@ CONVERT = Task("llamacpp.tasks.convert")
 IMATRIX = Task("llamacpp.tasks.imatrix")
 QUANTIZE = Task("llamacpp.tasks.quantize", batched=True, trusted=True)
 VERIFY = Task("llamacpp.tasks.verify")
+
+
+def _classes(config: Mapping[str, Any], part: str) -> set[str]:
+    """The converter goes by the model's class or by that of one of its parts."""
+    return {str(name) for given in (config, config.get(part) or {}) for name in (given.get("architectures") or ())[:1]}
+
+
+def _listed_toolchains() -> list[tuple[Toolchain, dict[str, list[str]]]]:
+    own = (toolchain for toolchain in shipped_toolchains().values() if toolchain.backend == GgufTarget.backend)
+    return [(toolchain, known) for toolchain in own if (known := architectures(toolchain))]
 
 
 @dataclass(frozen=True)
@@ -84,6 +98,7 @@ class _Steps:
 class GgufTarget(BackendTarget):
     backend: ClassVar[str] = "llamacpp"
     precisions: ClassVar[dict[str, str]] = gguf_types.SPELLINGS
+    reads_quantized: ClassVar[bool] = True
 
     imatrix: bool = Field(True, description="Use an importance matrix for types of 5 bits or fewer.")
     calibration: ExistingFile | None = Field(None, description="Your own UTF-8 text to compute that matrix from.")
@@ -109,6 +124,19 @@ class GgufTarget(BackendTarget):
         if self.precision in gguf_types.NEED_IMATRIX and not self.imatrix:
             return f"{self.precision} cannot be made without an importance matrix. Remove `imatrix: false`."
         return None
+
+    @classmethod
+    def lacks(cls, config: Mapping[str, Any], shape: Shape, toolchain: Toolchain) -> Finding | None:
+        names = _classes(config, "text_config")
+        if not (known := architectures(toolchain)) or names & set(known["text"]):
+            return None
+        able = [other.name for other, known in _listed_toolchains() if names & set(known["text"])]
+        return Finding(
+            f"{toolchain.name} cannot convert {config['architectures'][0]} to GGUF",
+            f"Choose the toolchain {able[0]}."
+            if able
+            else "Choose another format or, if the model is new, a later llama.cpp as the toolchain llamacpp-git.",
+        )
 
     def plan(self, cell: Cell, source: Source, graph: Graph, switches: Switches) -> Cell:
         steps = _Steps(source, cell.toolchain, graph, f" ({self.toolchain})" if self.toolchain else "")

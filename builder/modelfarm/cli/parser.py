@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 from pathlib import Path
 
 from modelfarm import __version__
@@ -18,16 +19,27 @@ def _size(text: str) -> int:
     raise argparse.ArgumentTypeError(f"`{text}` is not a size; write one such as 512M or 8G")
 
 
+def _age(text: str) -> float:
+    """In seconds."""
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip().lower())):
+        raise argparse.ArgumentTypeError(f"`{text}` is not an age; write one such as 12h or 30d")
+    return float(found[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}[found[2]]
+
+
 def _count(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"`{text}` is not a whole number above 0")
     return int(text)
 
 
-def _place_options(parser: argparse.ArgumentParser) -> None:
+def _store_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--store", type=Path, metavar="DIR", help="where steps' results are kept (default: ~/.cache/modelfarm/store)"
     )
+
+
+def _place_options(parser: argparse.ArgumentParser) -> None:
+    _store_option(parser)
     parser.add_argument(
         "--runtime", choices=["docker", "native"], help="where steps run (default: docker if an engine answers)"
     )
@@ -65,6 +77,7 @@ def _model_options(parser: argparse.ArgumentParser) -> None:
     add("--revision", help="a branch, tag or commit on the Hub")
     add("--ignore", action="append", metavar="GLOB", help="files to leave out; may be repeated")
     add("--special-token", action="append", default=[], metavar="ROLE=TOKEN", help="such as pad=[PAD]; may be repeated")
+    add("--base", metavar="MODEL", help="an adapter's base, in place of the one that it names")
     add("--trust-remote-code", action="store_true", help="let the model's own Python run inside steps")
 
 
@@ -109,6 +122,13 @@ def make_parser() -> argparse.ArgumentParser:
     _matrix_options(command("build", "build every cell of a matrix"))
     _matrix_options(command("plan", "show what a build would run and why, and run nothing"))
 
+    check = command("check", "diagnose a model from its configs and headers, without downloading its weights")
+    _model_options(check)
+    check.add_argument("--to", action="append", default=[], metavar="FORMAT", help="such as gguf; may be repeated")
+    check.add_argument("--toolchain", help="a name from `modelfarm images list` (default: each format's own)")
+    check.add_argument("--json", action="store_true", help="print only JSON to standard output")
+    _place_options(check)
+
     images = command("images", "list, render or build toolchains")
     images.add_argument(
         "action", choices=["list", "render", "build", "base"], help="`base` pulls or bootstraps only the base image"
@@ -126,6 +146,13 @@ def make_parser() -> argparse.ArgumentParser:
     )
     images.add_argument("--json", action="store_true", help="`list` as JSON")
     _place_options(images)
+
+    gc = command("gc", "free space in the store")
+    _store_option(gc)
+    gc.add_argument("--older-than", type=_age, metavar="AGE", help="remove what was last used before, such as 30d")
+    gc.add_argument("--max-size", type=_size, metavar="SIZE", help="remove the least recently used down to this size")
+    gc.add_argument("--dry-run", action="store_true", help="say what would go, and remove nothing")
+    gc.add_argument("--json", action="store_true", help="print only JSON to standard output")
 
     _place_options(command("doctor", "check that this machine can build"))
     command("schema", "print the JSON Schema of matrix files")

@@ -58,7 +58,7 @@ def model_entry(arguments: Namespace) -> dict[str, object]:
     if malformed := [pair for pair in arguments.special_token if "=" not in pair]:
         raise UsageError(f"--special-token {malformed[0]} names no role.\nWrite it as --special-token 'pad=[PAD]'.")
     tokens = dict(pair.split("=", 1) for pair in arguments.special_token)
-    given = _given(arguments, "name", "revision", "ignore", "trust_remote_code")
+    given = _given(arguments, "name", "revision", "ignore", "trust_remote_code", "base")
     return {"source": arguments.model, "special_tokens": tokens, **given}
 
 
@@ -111,7 +111,9 @@ def planned(arguments: Namespace, events: Events) -> tuple[Job, list[Cell]]:
     cells = job.cells(matrix, only, lock, Switches(verify=not arguments.no_verify, imatrix=not arguments.no_imatrix))
     if arguments.command == "build":
         try:
-            lock.save({model.pin for model in matrix.models})
+            # Which bases the adapters need is known only if every model was read.
+            is_whole = not only and all(cell.source for cell in cells)
+            lock.save({model.pin for model in matrix.models} | lock.used if is_whole else None)
         except OSError as error:
             events.noticed(f"{lock.path} cannot be written ({error.strerror}), so the models are not pinned.")
     return job, cells

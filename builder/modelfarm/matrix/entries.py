@@ -89,6 +89,7 @@ class ModelEntry(Entry):
     revision: Line | None = Field(None, description="A branch, tag or commit on the Hub.")
     ignore: Texts = Field([], description="Glob patterns of files to leave out.")
     trust_remote_code: bool = Field(False, description="Let the model's own Python run inside steps.")
+    base: Line | None = Field(None, description="An adapter's base, as a folder or a Hub id with optional @revision.")
     special_tokens: dict[str, str] = Field({}, description="Tokens by role, such as {pad_token: '[PAD]'}.")
 
     @field_validator("special_tokens")

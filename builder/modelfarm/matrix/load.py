@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -17,7 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 from modelfarm.core.errors import UsageError
 from modelfarm.core.graph import Toolchain
 from modelfarm.core.suggest import suggestion
-from modelfarm.sources.resolve import Model
+from modelfarm.sources.model import HUB_ID, Model
 from modelfarm.toolchains.table import default_toolchain, derive, shipped_toolchains
 
 from .document import Document, Place
@@ -26,7 +27,6 @@ from .entries import Exclusion, ModelEntry, Surroundings, Target, ToolchainEntry
 MOST_CELLS = 10_000
 LICENCE_KEYS = ("accept_nvidia_licence", "accept_nvidia_license")
 SECTIONS = ("models", "targets", "exclude", "toolchains", *LICENCE_KEYS)
-_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 
 Formats = Mapping[str, type[Target]]
 
@@ -90,7 +90,7 @@ class _Reader:
             if not data.get(key):
                 self._mistake((key,), f"`{key}` is missing or empty. List at least one.")
         self._own_toolchains(data.get("toolchains", {}))
-        models, targets = self._models(), self._targets()
+        models, targets = self.models(), self._targets()
         if len(models) * len(targets) > MOST_CELLS:
             raise self._too_many()
         exclusions, accepted = self._exclusions(models), any(map(self._is_true, LICENCE_KEYS))
@@ -141,16 +141,20 @@ class _Reader:
                     settings["python"] = str(self._context.path(entry.python))
                 self._toolchains[name] = derive(name, bases[entry.extends], settings)
 
-    def _models(self) -> list[Model]:
+    def _located(self, typed: str, as_id: str) -> str | Path:
+        """A folder that holds a model wins over a Hub id that is spelt alike."""
+        folder = self._context.path(typed)
+        is_here = any(os.path.exists(folder / name) for name in ("config.json", "adapter_config.json"))
+        return typed if HUB_ID.fullmatch(as_id) and not is_here else folder.resolve()
+
+    def models(self) -> list[Model]:
         models: dict[str, Model] = {}
         for place, data in self._section("models"):
             data = {"source": data} if isinstance(data, str) else data
             if not (entry := read_entry(self._document, ModelEntry, data, place, self._context)):
                 continue
-            folder = self._context.path(entry.source)
-            is_hub = _HUB_ID.fullmatch(entry.source) and not os.path.exists(folder / "config.json")
-            source = entry.source if is_hub else folder.resolve()
-            if entry.revision and not is_hub:
+            folder, source = self._context.path(entry.source), self._located(entry.source, entry.source)
+            if entry.revision and isinstance(source, Path):
                 self._mistake((*place, "revision"), f"{entry.source} is a folder, which has no `revision`. Remove it.")
             try:
                 name = usable_name(entry.name or (folder.name if folder.name != ".." else folder.resolve().name))
@@ -164,6 +168,7 @@ class _Reader:
                 tuple(entry.ignore),
                 entry.trust_remote_code,
                 tuple(sorted(entry.special_tokens.items())),
+                entry.base and self._located(entry.base, entry.base.partition("@")[0]),
             )
             # Some filesystems ignore case.
             if models.setdefault(name.lower(), model) != model:
@@ -270,3 +275,9 @@ class _Reader:
 
 def load_matrix(document: Document, formats: Formats, runtime: str) -> Matrix:
     return _Reader(document, formats, runtime).read()
+
+
+def load_models(document: Document) -> list[Model]:
+    models = _Reader(document, {}, "").models()
+    document.raise_mistakes()
+    return models

@@ -22,6 +22,8 @@ class Lock:
         self.path = path
         self._saved = self._read(path) if path and path.exists() else {}
         self.commits = dict(self._saved)
+        self.used: set[str] = set()
+        self._released: set[str] = set()
 
     @staticmethod
     def _read(path: Path) -> dict[str, str]:
@@ -39,9 +41,21 @@ class Lock:
         """Have these looked up again. One that cannot be keeps its pin in the file."""
         for name in names:
             self.commits.pop(name, None)
+            self._released.add(name)
 
-    def save(self, wanted: Collection[str]) -> None:
-        commits = {name: commit for name, commit in sorted((self._saved | self.commits).items()) if name in wanted}
+    def release_with(self, adapter: str, base: str) -> None:
+        """An adapter's base is known only once the adapter has been read."""
+        if adapter in self._released and base not in self._released:
+            self.release([base])
+
+    def pin(self, name: str, commit: str) -> None:
+        self.commits[name] = commit
+        self.used.add(name)
+
+    def save(self, wanted: Collection[str] | None) -> None:
+        """Drops the pins that are not wanted, if it is known which are."""
+        known = sorted((self._saved | self.commits).items())
+        commits = {name: commit for name, commit in known if wanted is None or name in wanted}
         if self.path and commits != self._saved:
             write_json(self.path, {"format": FORMAT, "models": commits})
             if os.geteuid() == 0:  # as under Compose: the file belongs with the user's matrix

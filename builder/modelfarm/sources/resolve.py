@@ -3,38 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from modelfarm.core.errors import FarmError
 from modelfarm.core.events import Events
-from modelfarm.core.graph import HubFile, HubFiles, LocalFiles
+from modelfarm.core.graph import HubFiles, LocalFiles
 from modelfarm.store.store import Store
 
-from .local import list_folder, require_whole
+from .adapter import base_of, is_adapter
+from .findings import RefusedError, errors_among
+from .listing import Listing, Listings
+from .local import Folder
 from .lock import COMMIT, Lock
-from .selection import read_object, select
-from .shape import Shape, shape_of
+from .model import Model as Model
+from .remembered import Diagnosis, diagnosis_of
+from .repository import Repository
+from .selection import not_ignored
+from .shape import Shape
 
 _FIRST_TIMEOUT = 30.0
 # Only checking whether a known model has moved must not hold up a build on a network that swallows packets.
 _RECHECK_TIMEOUT = 2.0
-
-
-@dataclass(frozen=True)
-class Model:
-    """A model as the user names it."""
-
-    name: str
-    source: str | Path  # a Hub id or a folder
-    revision: str = "main"
-    ignore: tuple[str, ...] = ()
-    trust_remote_code: bool = False
-    special_tokens: tuple[tuple[str, str], ...] = ()  # such as ("pad_token", "[PAD]")
-
-    @property
-    def pin(self) -> str:
-        return f"{self.source}@{self.revision}"
 
 
 @dataclass(frozen=True)
@@ -62,63 +53,60 @@ class Resolver:
     def __init__(self, store: Store, lock: Lock, events: Events) -> None:
         self._store, self._lock, self._events = store, lock, events
 
+    def examine(self, model: Model) -> tuple[Diagnosis, Listings]:
+        listing, adapter = self._open(model.source, model.revision), None
+        if is_adapter(not_ignored(listing.sizes, model.ignore)):
+            base, revision = base_of(model, listing.read)
+            self._lock.release_with(model.pin, f"{base}@{revision}")
+            try:
+                listing, adapter = self._open(base, revision), listing
+            except FarmError as error:
+                raise type(error)(f"the adapter's base cannot be had: {error}") from None
+        elif model.base:
+            raise FarmError("it has a `base`, but is not an adapter.\nRemove `base`, or check `ignore`.")
+        return diagnosis_of(model, listing, adapter, self._store), Listings(listing, adapter)
+
     def resolve(self, model: Model) -> Resolved:
-        return self._folder(model, model.source) if isinstance(model.source, Path) else self._hub(model, model.source)
+        found, listings = self.examine(model)
+        if errors_among(found.findings):
+            raise RefusedError(*found.findings)
+        assert found.shape
+        adapter = listings.adapter
+        return Resolved(
+            model,
+            listings.whole.files(f"{model.name}'s base" if adapter else model.name, found.files),
+            found.shape,
+            listings.origin,
+            found.config,
+            found.mended,
+            found.portable,
+            tuple(finding.cause for finding in found.findings),
+            adapter.files(model.name, found.adapter_files) if adapter else None,
+        )
 
-    def _folder(self, model: Model, folder: Path) -> Resolved:
-        paths = list_folder(folder)
+    def _open(self, source: str | Path, revision: str) -> Listing:
+        if isinstance(source, Path):
+            return Folder(source)
+        commit = self._commit(source, revision)
+        repository = Repository(self._store, source, revision, commit)
+        self._lock.pin(f"{source}@{revision}", commit)
+        return repository
 
-        def read(name: str) -> bytes:
-            return paths[name].read_bytes()
-
-        chosen = {name: paths[name] for name in select(paths, read, model.ignore, model.trust_remote_code)}
-        for name, path in chosen.items():
-            require_whole(name, path)
-        shape = shape_of({name: path.stat().st_size for name, path in chosen.items()}, read)
-        files = LocalFiles(f"{model.name}: source", chosen)
-        return Resolved(model, files, shape, {"folder": folder.name}, read_object("config.json", read))
-
-    def _commit(self, model: Model, repo: str) -> str:
-        if COMMIT.fullmatch(model.revision):
-            return model.revision
-        if model.pin in self._lock.commits:
-            return self._lock.commits[model.pin]
+    def _commit(self, repo: str, revision: str) -> str:
+        if COMMIT.fullmatch(revision):
+            return revision
+        if (pin := f"{repo}@{revision}") in self._lock.commits:
+            return self._lock.commits[pin]
         from . import hub
 
-        known: str | None = self._store.recall("commit", model.pin)
+        known: str | None = self._store.recall("commit", pin)
         try:
-            commit = hub.resolve(repo, model.revision, _RECHECK_TIMEOUT if known else _FIRST_TIMEOUT)
+            commit = hub.resolve(repo, revision, _RECHECK_TIMEOUT if known else _FIRST_TIMEOUT)
         except hub.UnreachableError:
             if not known:
                 raise
             self._events.noticed(f"The Hub cannot be reached: using {repo} at {known[:8]}, as last seen.")
             return known
         if commit != known:
-            self._store.note(commit, "commit", model.pin)
+            self._store.note(commit, "commit", pin)
         return commit
-
-    def _hub(self, model: Model, repo: str) -> Resolved:
-        commit = self._commit(model, repo)
-        subject = ("listing", repo, commit)
-        # A commit never changes, so what was read of it once serves offline.
-        seen = self._store.recall(*subject)
-        if seen is None:
-            from . import hub
-
-            seen = {"files": {name: asdict(file) for name, file in hub.list_files(repo, commit).items()}, "texts": {}}
-        listed = {name: HubFile(**file) for name, file in seen["files"].items()}
-
-        def read(name: str) -> bytes:
-            if name not in seen["texts"]:
-                from . import hub
-
-                seen["texts"][name] = hub.read(repo, commit, name, listed[name]).decode("latin-1")
-                self._store.note(seen, *subject)
-            return str(seen["texts"][name]).encode("latin-1")
-
-        chosen = {name: listed[name] for name in select(listed, read, model.ignore, model.trust_remote_code)}
-        shape = shape_of({name: file.size for name, file in chosen.items()}, read)
-        self._lock.commits[model.pin] = commit
-        files = HubFiles(f"{model.name}: download", repo, commit, chosen)
-        origin = {"hub": repo, "revision": model.revision, "commit": commit}
-        return Resolved(model, files, shape, origin, read_object("config.json", read))

@@ -6,60 +6,74 @@ import json
 import re
 from collections.abc import Callable, Collection, Sequence
 from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
 from typing import Any
 
-from modelfarm.core.errors import FarmError
+from .findings import Finding, RefusedError, some_of
 
 _DESCRIPTIVE = re.compile(
-    r"README\.md|(\w+_)?config(_\w+)?\.json|(tokenizer|vocab|added_tokens|special_tokens_map|modules|tekken)\.json"
+    r"README\.md|(?!adapter_)(\w+_)?config(_\w+)?\.json|\d+_\w+/config\.json"
+    r"|(tokenizer|vocab|added_tokens|special_tokens_map|modules|tekken|normalizer)\.json"
     r"|chat_template\.(jinja|json)|additional_chat_templates/[^/]+\.jinja|(merges|\w*vocab\w*)\.txt"
-    r"|[^/]+\.(model|tiktoken)|\d+_\w+/config\.json"
+    r"|[^/]+\.(model|tiktoken|spm)"
 )
 # In order of preference.
-_WEIGHTS = (("model", ".safetensors"), ("pytorch_model", ".bin"))
+_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+_EXPORTS = {".gguf": "GGUF", ".onnx": "ONNX", ".h5": "TensorFlow", ".msgpack": "Flax", ".pth": "plain PyTorch"}
+INDEX = ".index.json"
 
 Reader = Callable[[str], bytes]
 
 
 def is_weights(name: str) -> bool:
-    return name.endswith(tuple(suffix for _, suffix in _WEIGHTS))
+    return name.endswith((".safetensors", ".bin"))
 
 
 def read_object(name: str, read: Reader) -> Any:
     try:
         return json.loads(read(name))
     except (ValueError, RecursionError) as error:
-        raise FarmError(f"{name} is not valid JSON: {error}.\nCorrect it, or download it again.") from None
+        raise RefusedError(
+            Finding(
+                f"{name} is not valid JSON: {error}",
+                "Correct it (JSON has no comments and no trailing commas), or download it again.",
+            )
+        ) from None
 
 
-def _weights(names: Collection[str], read: Reader) -> list[str]:
-    for stem, suffix in _WEIGHTS:
-        if stem + suffix in names:
-            return [stem + suffix]
-        if (index := f"{stem}{suffix}.index.json") in names:
-            listed = read_object(index, read)
-            if not isinstance(listed, dict) or not isinstance(listed.get("weight_map"), dict):
-                raise FarmError(f"{index} has no `weight_map`.\nDownload it again.")
-            shards = sorted(set(map(str, listed["weight_map"].values())))
-            if missing := [shard for shard in shards if shard not in names or PurePosixPath(shard).parent.name]:
-                raise FarmError(f"{index} lists {', '.join(missing[:3])}, which is missing.\nCopy or download it too.")
-            return [index, *shards]
-    raise FarmError(
-        "it has no model.safetensors or pytorch_model.bin, and no index of shards.\n"
-        "Name a model in the format that transformers saves, and check `ignore`."
-    )
+def not_ignored(names: Collection[str], ignore: Sequence[str]) -> set[str]:
+    return {name for name in names if not any(fnmatchcase(name, pattern) for pattern in ignore)}
 
 
-def select(names: Collection[str], read: Reader, ignore: Sequence[str], trusted: bool) -> list[str]:
-    names = {name for name in names if not any(fnmatchcase(name, pattern) for pattern in ignore)}
-    if "adapter_config.json" in names:
-        raise FarmError(
-            "it holds a LoRA adapter, which a build would leave out.\n"
-            "Save the result of peft's `merge_and_unload()`. If these weights are merged already, ignore `adapter_*`."
+def descriptive_files(names: Collection[str]) -> list[str]:
+    return sorted(filter(_DESCRIPTIVE.fullmatch, names))
+
+
+def code_files(names: Collection[str]) -> list[str]:
+    return sorted(name for name in names if name.endswith(".py") and "/" not in name)
+
+
+def module_weights(names: Collection[str]) -> list[str]:
+    """Those of sentence-transformers' modules, such as 2_Dense."""
+    folders = sorted({name.partition("/")[0] for name in names if re.match(r"\d+_\w+/", name)})
+    found = (next((f"{folder}/{file}" for file in _WEIGHTS if f"{folder}/{file}" in names), None) for folder in folders)
+    return list(filter(None, found)) if "modules.json" in names else []
+
+
+def entry_to_weights(names: Collection[str]) -> str | None:
+    """The one file of weights, or the index of their shards."""
+    return next((name for file in _WEIGHTS for name in (file, file + INDEX) if name in names), None)
+
+
+def why_no_weights(names: Collection[str]) -> Finding:
+    if shards := sorted(name for name in names if re.fullmatch(r"\w+-\d+-of-\d+\.(safetensors|bin)", name)):
+        index = re.sub(r"-\d+-of-\d+", "", shards[0]) + INDEX
+        return Finding(f"it has {some_of(shards)}, but not {index}", "Copy or download that file too.")
+    if kinds := [kind for suffix, kind in _EXPORTS.items() if any(name.endswith(suffix) for name in names)]:
+        return Finding(
+            f"it has only {kinds[0]} weights, and no model.safetensors or pytorch_model.bin",
+            "Name the original model, as transformers saves it.",
         )
-    if "config.json" not in names:
-        raise FarmError("it has no config.json.\nName the folder or repository that holds the whole model.")
-    # Upstream's converter trusts some models' code unasked. It cannot run what it is not given.
-    code = [name for name in names if trusted and name.endswith(".py") and "/" not in name]
-    return sorted([*filter(_DESCRIPTIVE.fullmatch, names), *code, *_weights(names, read)])
+    return Finding(
+        "it has no model.safetensors or pytorch_model.bin, and no index of shards",
+        "Name a model in the format that transformers saves, and check `ignore`.",
+    )
