@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +13,22 @@ from .selection import Reader, is_weights, read_object
 CAUSAL, EMBEDDING = "causal", "embedding"
 _LARGE_VOCABULARY = 262_144  # for configs that leave it to their class's default
 _ENCODER_ENDINGS = ("Model", "ForMaskedLM", "ForPreTraining")
+# By the ending of a model's class. The names are those of transformers' pipelines and of optimum.
+_TEXT_TASKS = {
+    "ForMaskedLM": "fill-mask",
+    "ForSequenceClassification": "text-classification",
+    "ForTokenClassification": "token-classification",
+    "ForQuestionAnswering": "question-answering",
+    "ForPreTraining": "feature-extraction",
+    "Model": "feature-extraction",
+}
+GENERATION, TEXT_TO_TEXT = "text-generation", "text2text-generation"
 
 
 @dataclass(frozen=True)
 class Shape:
-    kind: str  # CAUSAL, EMBEDDING, or words for a kind that has no reference
+    kind: str  # CAUSAL, EMBEDDING, or words for another kind
+    task: str | None  # what it takes and gives; None if it has no reference
     weight_bytes: int
     weights: int
     vocabulary: int
@@ -25,6 +36,7 @@ class Shape:
     layers: int
     model_type: str
     has_experts: bool
+    pickled: bool
 
 
 def _kind(config: dict[str, Any], modules: list[dict[str, Any]]) -> str:
@@ -42,6 +54,24 @@ def _kind(config: dict[str, Any], modules: list[dict[str, Any]]) -> str:
     return EMBEDDING if architecture.endswith(_ENCODER_ENDINGS) else f"a {architecture}"
 
 
+def _task(config: dict[str, Any], kind: str, names: Collection[str]) -> str | None:
+    architecture = str(config["architectures"][0])
+    if kind == CAUSAL:
+        return GENERATION
+    if architecture.endswith(("ForImageClassification", "ForImageClassificationWithTeacher")):
+        return "image-classification"
+    if "vision_config" in config or "encoder" in config or "num_mel_bins" in config or "conv_dim" in config:
+        return None  # several modalities, or sound
+    if "num_channels" in config and "vocab_size" not in config:
+        return "image-feature-extraction" if architecture.endswith("Model") else None
+    if config.get("is_encoder_decoder") and architecture.endswith(("ForConditionalGeneration", "MTModel", "HeadModel")):
+        return TEXT_TO_TEXT
+    by_class = next((task for ending, task in _TEXT_TASKS.items() if architecture.endswith(ending)), None)
+    task = "feature-extraction" if "modules.json" in names else by_class
+    needs_decoder_inputs = config.get("is_encoder_decoder") and "Encoder" not in architecture
+    return None if task == "feature-extraction" and needs_decoder_inputs else task
+
+
 def shape_of(sizes: Mapping[str, int], read: Reader) -> Shape:
     config = read_object("config.json", read)
     if not isinstance(config, dict) or not config.get("architectures"):
@@ -53,13 +83,16 @@ def shape_of(sizes: Mapping[str, int], read: Reader) -> Shape:
 
     weight_bytes = sum(size for name, size in sizes.items() if is_weights(name))
     half = "16" in str(text.get("dtype") or text.get("torch_dtype"))
+    kind = _kind(config, read_object("modules.json", read) if "modules.json" in sizes else [])
     return Shape(
-        kind=_kind(config, read_object("modules.json", read) if "modules.json" in sizes else []),
+        kind=kind,
+        task=_task(config, kind, sizes),
         weight_bytes=weight_bytes,
         weights=weight_bytes // (2 if half else 4),
-        vocabulary=number("vocab_size", "padded_vocab_size") or _LARGE_VOCABULARY,
+        vocabulary=number("vocab_size", "padded_vocab_size") or (0 if "num_channels" in config else _LARGE_VOCABULARY),
         width=number("hidden_size", "n_embd", "d_model", "dim"),
         layers=number("num_hidden_layers", "n_layer", "num_layers", "n_layers"),
         model_type=str(config.get("model_type")),
         has_experts=number("num_local_experts", "num_experts", "n_routed_experts") > 1,
+        pickled=any(name.endswith(".bin") and "/" not in name for name in sizes),
     )

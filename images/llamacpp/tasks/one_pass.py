@@ -13,6 +13,7 @@ import numpy as np
 from gguf import GGMLQuantizationType
 from numpy.typing import NDArray
 
+from harness.output_file import OutputFile
 from harness.step import Job, Step, StepError
 
 from . import kernels
@@ -20,7 +21,6 @@ from .conversion import Conversion
 from .encoder import Encoder, widen
 from .gguf_header import Tensor, header_bytes, padding
 from .importance import Importance
-from .output_file import OutputFile
 from .specimen import Layout
 
 MODEL_FILE = "model.gguf"

@@ -8,51 +8,47 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 
 from harness.step import StepError
 from harness.weights import stored_dtype
 
+from .classes import model_class, require_all_weights
 from .text import is_media_placeholder
 
 _WORTH_A_FILE = 1 << 18
+
+
+def in_scratch_file(like: torch.Tensor) -> torch.Tensor:
+    """An empty tensor that the system may page out."""
+    with tempfile.NamedTemporaryFile() as file:
+        return torch.from_file(file.name, shared=True, size=like.numel(), dtype=like.dtype).view(like.shape)
 
 
 def _into_scratch_file(join: Any) -> Any:
     def joined(tensors: Any, dim: int = 0, **options: Any) -> Any:
         if options or sum(tensor.nbytes for tensor in tensors) < _WORTH_A_FILE or tensors[0].is_meta:
             return join(tensors, dim, **options)
-        like = join([tensor.to("meta") for tensor in tensors], dim)
-        with tempfile.NamedTemporaryFile() as file:
-            mapped = torch.from_file(file.name, shared=True, size=like.numel(), dtype=like.dtype)
-        return join(tensors, dim, out=mapped.view(like.shape))
+        return join(tensors, dim, out=in_scratch_file(join([tensor.to("meta") for tensor in tensors], dim)))
 
     return joined
 
 
-def load_model(source: Path, kind: str, trusted: bool) -> Any:
-    """In the stored dtype, transformers leaves weights mapped. The experts that it merges are mapped too."""
-    loader = transformers.AutoModelForCausalLM if kind == "causal" else transformers.AutoModel
-    # Only eager attention has every model's details, such as Gemma 2's soft cap.
-    options = {
-        "dtype": getattr(torch, stored_dtype(source)),
-        "attn_implementation": "eager",
-        "trust_remote_code": trusted,
-    }
+def load_model(
+    source: Path, task: str, trusted: bool, dtype: str | None = None, attention: str | None = "eager"
+) -> Any:
+    """In the stored dtype, transformers leaves weights mapped. The experts that it merges are mapped too.
+
+    Only eager attention has every model's details, such as Gemma 2's soft cap.
+    """
+    options = {"dtype": dtype or stored_dtype(source), "attn_implementation": attention, "trust_remote_code": trusted}
     cat, stack = torch.cat, torch.stack
     torch.cat, torch.stack = _into_scratch_file(cat), _into_scratch_file(stack)
     try:
-        model, report = loader.from_pretrained(source, output_loading_info=True, **options)
+        model, report = model_class(source, task).from_pretrained(source, output_loading_info=True, **options)
     finally:
         torch.cat, torch.stack = cat, stack
-    missing = sorted(name for name in report["missing_keys"] if not name.startswith("pooler."))
-    if missing:
-        more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
-        raise StepError(
-            f"the weights lack {', '.join(missing[:3])}{more}, which config.json calls for.\n"
-            "Save the model again whole, or correct config.json (`tie_word_embeddings` if the head is shared)."
-        )
-    if "experts" in "".join(name for name, _ in model.named_modules()):
+    require_all_weights(report["missing_keys"])
+    if hasattr(model, "set_experts_implementation") and "experts" in "".join(dict(model.named_modules())):
         model.set_experts_implementation("eager")
     return model.eval()
 
@@ -71,10 +67,13 @@ def require_rows_for_tokens(source: Path, tokenizer: Any, model: Any) -> None:
         )
 
 
-def require_finite(outputs: torch.Tensor, model: Any) -> None:
-    if outputs.isfinite().all():
-        return
+def require_finite_weights(model: Any) -> None:
     for name, weight in model.named_parameters():
-        if not all(part.isfinite().all() for part in weight.flatten().split(1 << 22)):
+        if weight.numel() and not all(bound.isfinite() for bound in weight.detach().aminmax()):
             raise StepError(f"{name} holds NaN or infinity.\nUse a checkpoint from before the training diverged.")
-    raise StepError("the original model gives NaN or infinity in float32.\nCheck its config.json and weights.")
+
+
+def require_finite(outputs: torch.Tensor, model: Any) -> None:
+    if not outputs.isfinite().all():
+        require_finite_weights(model)
+        raise StepError("the original model gives NaN or infinity in float32.\nCheck its config.json and weights.")

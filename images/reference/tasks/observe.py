@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from harness.closeness import save_cases
 from harness.imports import uncollected
 from harness.step import Step
 from harness.tokenizer import mend_auto_tokenizer
@@ -16,7 +17,8 @@ with uncollected():
     import transformers
     from transformers import AutoTokenizer, PreTrainedModel
 
-    from . import text
+    from . import cases, text
+    from .adapter import with_adapter
     from .float32 import InFloat32
     from .loading import load_model, require_finite, require_rows_for_tokens
     from .versions import record_versions
@@ -38,18 +40,26 @@ def run(step: Step) -> None:
     probes = json.loads((step.inputs["texts"] / "probes.json").read_bytes())
 
     step.progress(0.1, "loading the original")
-    mend_auto_tokenizer()
-    tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=params["trust_remote_code"])
-    model = load_model(source, params["kind"], params["trust_remote_code"])
-    require_rows_for_tokens(source, tokenizer, model)
-    observed: dict[str, Any] = {"kind": params["kind"], "tokenizations": text.tokenizations(tokenizer, probes["texts"])}
+    task, trusted = params["task"], params["trust_remote_code"]
+    model = load_model(source, task, trusted)
+    if "adapter" in step.inputs:
+        model = with_adapter(model, step.inputs["adapter"]).get_base_model()
+    observed: dict[str, Any] = {"kind": "causal" if task == "text-generation" else "other", "task": task}
+    tokenizer, prose = None, (step.inputs["texts"] / "verification.txt").read_text("utf-8")
+    if not task.startswith("image"):
+        mend_auto_tokenizer()
+        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=trusted)
+        require_rows_for_tokens(source, tokenizer, model)
+        observed["tokenizations"] = text.tokenizations(tokenizer, probes["texts"])
     step.progress(0.3, "running the original")
-    if params["kind"] == "causal":
-        prose = (step.inputs["texts"] / "verification.txt").read_text("utf-8")
+    if task == "text-generation":
         observed["chunks"] = _save_log_probabilities(model, tokenizer, prose, step.job.out / "logprobs.npy")
         step.progress(0.8, "generating")
         observed |= _generation(model, tokenizer, probes)
     else:
+        inputs = cases.usual_inputs(task, model.config, source, tokenizer, prose)
+        save_cases(step.job.out, [(given, cases.outputs_of(model, given)) for given in inputs])
+    if params["embeds"] and tokenizer:
         observed["embeddings"] = [_embedding(model, tokenizer, source, sentence) for sentence in probes["sentences"]]
     (step.job.out / "reference.json").write_text(json.dumps(observed))
 
@@ -121,7 +131,7 @@ def _pooling(source: Path) -> str | None:
 def _embedding(model: PreTrainedModel, tokenizer: Any, source: Path, sentence: str) -> dict[str, Any]:
     ids = tokenizer(sentence, truncation=True, max_length=128).input_ids
     with InFloat32():
-        states = model(torch.tensor([ids])).last_hidden_state[0]
+        states = model.base_model(torch.tensor([ids])).last_hidden_state[0]
     require_finite(states, model)
     pooled = {None: states, "mean": states.mean(0, keepdim=True), "cls": states[:1], "lasttoken": states[-1:]}
     return {"ids": ids, "vectors": pooled[_pooling(source)].tolist()}

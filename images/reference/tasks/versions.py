@@ -1,10 +1,8 @@
 from __future__ import annotations
 
-import torch
-import transformers
-
 from harness.step import Step
+from harness.versions import record_packages
 
 
 def record_versions(step: Step) -> None:
-    step.versions.update(torch=str(torch.__version__), transformers=transformers.__version__)
+    record_packages(step, "torch", "transformers", "peft")

@@ -1,0 +1,42 @@
+"""A Hugging Face folder in one floating-point precision."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import ClassVar
+
+from modelfarm.core.graph import Cell, Needs, Node, Step, Task, Toolchain
+from modelfarm.core.units import MIB
+
+from .base import BackendTarget, Graph, Source, Switches
+from .folders import FLOAT_SPELLINGS, companions, weights_and_config
+from .reference import model_params, reference_step, running_needs, useful_cpus
+
+VERIFY = Task("weights.tasks.verify")
+_BYTES = {"fp32": 4, "fp16": 2, "bf16": 2}
+
+
+def cast_step(source: Source, toolchain: Toolchain, graph: Graph, precision: str) -> Step:
+    task = Task("weights.tasks.cast", trusted=not source.shape.pickled)
+    needs = Needs(280 * MIB, output=source.shape.weights * _BYTES[precision], cpus=useful_cpus(source.shape))
+    label, inputs = f"{source.model.name}: write safetensors {precision}", {"source": weights_and_config(source, graph)}
+    return graph.add(Step(label, task, toolchain, {"precision": precision}, inputs, needs))
+
+
+class SafetensorsTarget(BackendTarget):
+    backend: ClassVar[str] = "weights"
+    precisions: ClassVar[dict[str, str]] = FLOAT_SPELLINGS
+
+    def meaning(self) -> object:
+        return self.limits()
+
+    def plan(self, cell: Cell, source: Source, graph: Graph, switches: Switches) -> Cell:
+        artifact = cast_step(source, cell.toolchain, graph, self.precision)
+        folder, checks = graph.view(*companions(source), artifact), []
+        if switches.verify:
+            params = {**model_params(source), "precision": self.precision}
+            inputs: dict[str, Node] = {"folder": folder, "reference": reference_step(source, graph)}
+            needs = replace(running_needs(replace(source.shape, weight_bytes=artifact.needs.output)), output=0)
+            label = f"{source.model.name}: verify safetensors {self.precision}"
+            checks.append(graph.add(Step(label, VERIFY, cell.toolchain, params, inputs, needs)))
+        return replace(cell, artifact=artifact, folder=folder, checks=tuple(checks))
