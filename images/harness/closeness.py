@@ -29,6 +29,7 @@ TOLERANCES = {
     "bf16": Tolerance(error=0.1, kl=0.02, every_row=False),
     "int8": Tolerance(error=0.35, kl=0.5, every_row=False),
 }
+_ENOUGH_FOR_A_SHARE = 30
 _ROW_SLACK = 10  # one row's KL, over the mean's limit
 
 
@@ -89,7 +90,9 @@ class Comparison:
         every = np.array(self._divergences)
         if np.isfinite(every).all():
             kl, error = max(0.0, float(every.mean())), float(every.std() / np.sqrt(len(every)))
-            self._verdict.metrics.update(kl=kl, kl_error=error, top1=round(float(np.mean(self._agreements)), 4))
+            self._verdict.metrics.update(kl=kl, kl_error=error)
+        if len(every) >= _ENOUGH_FOR_A_SHARE:
+            self._verdict.metrics["top1"] = round(float(np.mean(self._agreements)), 4)
         return every[start:]
 
     def _comparable(self, check: str, expected: Any, found: Any) -> bool:

@@ -21,12 +21,14 @@ with uncollected():
     from reference.tasks.loading import load_model
     from reference.tasks.same_text import check_text
 
+    from .half_range import check_half_range
     from .running import Decoder, EncoderDecoder, Session
     from .versions import record_versions
 
 _STEPS_THROUGH_CACHE = 4
 _TIMED_TOKENS = 32
 _TIMED_SECONDS = 0.4
+_REMEDIES = {"fp32": "Choose another format or toolchain.", "fp16": "Choose fp32 or int8.", "int8": "Choose fp16."}
 Timed = tuple[Arrays, float]  # the inputs that were timed, and milliseconds
 
 
@@ -122,7 +124,7 @@ def run(step: Step) -> None:
         model = load_model(step.inputs["source"], params["task"], trusted=False, dtype="float32", attention=None)
         tensors = {name: torch.from_numpy(array) for name, array in inputs.items()}
         with torch.inference_mode():
+            if params["precision"] == "fp16":
+                check_half_range(verdict, model, tensors)
             verdict.metrics.update(latency_ms=latency, pytorch_latency_ms=_milliseconds(lambda: model(**tensors)))
-    verdict.deliver(
-        step.job, "Choose another format or toolchain." if params["precision"] == "fp32" else "Use more bits."
-    )
+    verdict.deliver(step.job, _REMEDIES[params["precision"]])
