@@ -4,9 +4,11 @@ from .base import BackendTarget
 from .gguf import GgufTarget
 from .onnx import OnnxTarget
 from .safetensors import SafetensorsTarget
+from .tensorrt import TensorRtTarget
 
 FORMATS: dict[str, type[BackendTarget]] = {
     "gguf": GgufTarget,
     "safetensors": SafetensorsTarget,
     "onnx": OnnxTarget,
+    "tensorrt": TensorRtTarget,
 }

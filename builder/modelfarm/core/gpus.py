@@ -38,10 +38,12 @@ class Gpu:
 class GpuNeed:
     architecture: int | None  # None if the matrix names no GPU and this machine has none
     count: int = 1
+    model: str | None = None  # for steps whose times are compared
 
     def choose(self, gpus: Iterable[Gpu]) -> tuple[Gpu, ...]:
         """The largest that fit, or none if there are too few."""
-        fitting = sorted((gpu for gpu in gpus if gpu.architecture == self.architecture), key=lambda gpu: -gpu.memory)
+        alike = (gpu for gpu in gpus if gpu.architecture == self.architecture and self.model in (None, gpu.name))
+        fitting = sorted(alike, key=lambda gpu: -gpu.memory)
         return tuple(fitting[: self.count]) if len(fitting) >= self.count else ()
 
     def __str__(self) -> str:

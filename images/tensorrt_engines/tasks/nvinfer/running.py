@@ -15,7 +15,7 @@ class _ByName:
     """TensorRT 8.5 and later."""
 
     def __init__(self, api: Api, engine: Any, context: Any) -> None:
-        self._context = context
+        self._engine, self._context = engine, context  # a context must not outlive its engine
         self.types = {n: engine.get_tensor_dtype(n) for n in map(engine.get_tensor_name, range(engine.num_io_tensors))}
         self.inputs = [name for name in self.types if engine.get_tensor_mode(name) == api.trt.TensorIOMode.INPUT]
 
@@ -35,7 +35,7 @@ class _ByIndex:
     """TensorRT 7's bindings."""
 
     def __init__(self, api: Api, engine: Any, context: Any) -> None:
-        self._context = context
+        self._engine, self._context = engine, context
         self._indices = {engine.get_binding_name(index): index for index in range(engine.num_bindings)}
         self.types = {name: engine.get_binding_dtype(index) for name, index in self._indices.items()}
         self.inputs = [name for name, index in self._indices.items() if engine.binding_is_input(index)]
@@ -59,10 +59,12 @@ def _milliseconds(execute: Callable[[], Any], device: Device) -> float:
     return 1000 * (time.perf_counter() - started)
 
 
-def _run_case(api: Api, tensors: Any, device: Device, case: Dict[str, Any]) -> Dict[str, Any]:
+def _call(api: Api, tensors: Any, device: Device, call: Dict[str, Any], earlier: List[Any]) -> Dict[str, Any]:
     addresses = {}
     for name in tensors.inputs:
-        given = case["inputs"][name]
+        given = call["inputs"][name]
+        if "call" in given:
+            given = earlier[given["call"]]["outputs"][given["output"]]
         if given["type"] != type_name(tensors.types[name]):
             raise RefusedError(f"the engine takes {name} as {type_name(tensors.types[name])}, not {given['type']}")
         if tensors.set_shape(name, given["shape"]) is False:
@@ -76,21 +78,29 @@ def _run_case(api: Api, tensors: Any, device: Device, case: Dict[str, Any]) -> D
         addresses[name] = device.allocate(size)
     execute = tensors.bound(addresses, device.stream)
     device.wait()
-    times = [_milliseconds(execute, device) for _ in range(_WARM_UPS + _TIMED_RUNS)]
+    times = [_milliseconds(execute, device) for _ in range(_WARM_UPS + _TIMED_RUNS if call["timed"] else 1)]
     outputs = {}
-    for index, name in enumerate(sorted(set(case["wanted"]) & set(shapes))):
-        path = Path(case["folder"], f"output{index}")
+    for index, name in enumerate(sorted(set(call["wanted"]) & set(shapes))):
+        path = Path(call["folder"], f"output{index}")
         path.write_bytes(device.download(addresses[name], sizes[name]))
         outputs[name] = {"file": str(path), "shape": shapes[name], "type": type_name(tensors.types[name])}
     device.release()
-    return {"outputs": outputs, "milliseconds": statistics.median(times[_WARM_UPS:])}
+    return {"outputs": outputs, "milliseconds": statistics.median(times[_WARM_UPS:] or [0.0])}
+
+
+def _loaded(api: Api, runtime: Any, path: Path) -> Any:
+    engine = runtime.deserialize_cuda_engine(path.read_bytes())
+    context = None if engine is None else engine.create_execution_context()
+    if context is None:
+        raise RefusedError(f"TensorRT cannot load {path.name} on this GPU")
+    return (_ByIndex if api.is_seven else _ByName)(api, engine, context)
 
 
 def run(api: Api, request: Dict[str, Any]) -> List[Dict[str, Any]]:
+    """An input of a call is a file, or an output of an earlier call."""
     device, runtime = Device(), api.trt.Runtime(api.logger)
-    engine = runtime.deserialize_cuda_engine(Path(request["engine"]).read_bytes())
-    context = None if engine is None else engine.create_execution_context()
-    if context is None:
-        raise RefusedError("TensorRT cannot load the engine on this GPU")
-    tensors = (_ByIndex if api.is_seven else _ByName)(api, engine, context)
-    return [_run_case(api, tensors, device, case) for case in request["cases"]]
+    engines = {path: _loaded(api, runtime, Path(path)) for path in {call["engine"] for call in request["calls"]}}
+    results: List[Dict[str, Any]] = []
+    for call in request["calls"]:
+        results.append(_call(api, engines[call["engine"]], device, call, results))
+    return results
