@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ with uncollected():
     from reference.tasks.versions import record_versions
 
     from .cast import PRECISIONS
+
+_FEWEST_TIMED = 4
 
 
 def _check_dtype(verdict: Verdict, model: Any, wanted: torch.dtype) -> None:
@@ -48,6 +51,8 @@ def _check_generation(verdict: Verdict, model: Any, tokenizer: Any, reference: d
     """Through `pipeline` and in the folder's own precision, where activations can overflow though weights do not."""
     original, chat, finite = reference["generation"], reference["chat"], []
     model.register_forward_hook(lambda _model, _inputs, output: finite.append(bool(output.logits.isfinite().all())))
+    moments: list[float] = []
+    model.register_forward_hook(lambda *_: moments.append(time.perf_counter()))
     prompt = chat["prompt"] if chat else tokenizer.decode(original["prompt"])
     greedy = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0, "max_new_tokens": original["limit"]}
     generator = transformers.pipeline("text-generation", model=model, tokenizer=tokenizer, device="cpu")
@@ -56,6 +61,8 @@ def _check_generation(verdict: Verdict, model: Any, tokenizer: Any, reference: d
     verdict.sample = tokenizer.decode(reply, skip_special_tokens=True)
     detail = f"{len(reply)} tokens: {verdict.sample!r}" if all(finite) else f"its activations overflow {model.dtype}"
     verdict.check("generation", all(finite), detail)
+    if len(moments) >= _FEWEST_TIMED:  # from the first token on, which leaves out the prompt
+        verdict.metrics["tokens_per_second"] = round((len(moments) - 1) / (moments[-1] - moments[0]), 1)
     if chat and chat["end_of_turn"] is not None:
         stops = generator.generation_config.eos_token_id
         stops_there = chat["end_of_turn"] in (stops if isinstance(stops, list) else [stops])

@@ -8,6 +8,8 @@ from harness.verdict import Verdict
 
 from ..server import ask
 
+_FEWEST_TIMED = 4
+
 
 def _complete(prompt: list[int], tokens: int, **options: Any) -> dict[str, Any]:
     greedy = {"temperature": 0, "top_k": 1, "repeat_penalty": 1, "return_tokens": True, "cache_prompt": True}
@@ -18,11 +20,19 @@ def _ends(answer: dict[str, Any]) -> bool:
     return bool(answer["stop_type"] == "eos")
 
 
+def _record_speed(verdict: Verdict, answer: dict[str, Any]) -> None:
+    """The first token comes with the prompt, and its time is not among the predicted ones'."""
+    count, milliseconds = answer["timings"]["predicted_n"], answer["timings"]["predicted_ms"]
+    if count >= _FEWEST_TIMED and milliseconds:
+        verdict.metrics["tokens_per_second"] = round(1000 * (count - 1) / milliseconds, 1)
+
+
 def check_generation(verdict: Verdict, original: dict[str, Any], chat: dict[str, Any] | None, lossless: bool) -> None:
     prompt, reply = original["prompt"], original["reply"]
     answer = _complete(prompt, original["limit"])
     verdict.sample = answer["content"]
     verdict.check("generation", bool(answer["tokens"]), f"{len(answer['tokens'])} tokens: {answer['content']!r}")
+    _record_speed(verdict, answer)
     if not chat:
         return
 
