@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from modelfarm.backends.base import BackendTarget, Graph, Switches
+from modelfarm.backends.entry import entry_of
 from modelfarm.backends.source import source_of
 from modelfarm.core.errors import FarmError
 from modelfarm.core.graph import Cell
@@ -29,6 +30,7 @@ def plan_cells(
             cell = replace(
                 cell,
                 origin=found.origin,
+                entry=entry_of(request, switches),
                 source=graph.add(found.stored),
                 notes=found.notes,
                 limits=target.limits(),

@@ -117,6 +117,7 @@ class Cell:
     precision: str
     toolchain: Toolchain
     origin: Mapping[str, str] = field(default_factory=dict)
+    entry: Mapping[str, Any] = field(default_factory=dict)  # what was asked for, in a matrix's words
     source: Node | None = None  # the model's files as they are stored
     notes: tuple[str, ...] = ()  # what was mended in them
     artifact: Step | None = None

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import json
+from pathlib import Path
 from typing import Any
 
 from modelfarm import __version__
 from modelfarm.core.errors import FarmError
-from modelfarm.core.graph import Cell, Node, Step, ancestry
+from modelfarm.core.graph import Cell, LocalFiles, Node, Step, ancestry
 from modelfarm.runtimes.base import Runtime
+from modelfarm.store.artifact import FORMAT
 from modelfarm.store.records import File, Record
 
 from .ledger import Ledger
-
-FORMAT = 1
+from .setups import keep_own_setup, public_settings
 
 
 def _record(ledger: Ledger, node: Node | None) -> Record:
@@ -53,10 +55,34 @@ def _verdict(cell: Cell, ledger: Ledger) -> dict[str, Any]:
     }
 
 
+def source_listing(cell: Cell, ledger: Ledger) -> dict[str, list[dict[str, Any]]]:
+    adapters = [node.inputs["adapter"] for node in cell.nodes() if isinstance(node, Step) and "adapter" in node.inputs]
+    nodes = {"files": cell.source, **({"adapter_files": adapters[0]} if adapters else {})}
+    return {key: _listing(_record(ledger, node).files) for key, node in nodes.items()}
+
+
+def _entry(cell: Cell, ledger: Ledger) -> dict[str, Any]:
+    """A file of the user's is given by its name and checksum, and left out if no step read it."""
+    options = cell.entry.get("target", {})
+    files = {
+        option: _listing({path.name: _record(ledger, node).files[name]})[0]
+        for option, path in options.items()
+        if isinstance(path, Path)
+        for node in cell.nodes()
+        if isinstance(node, LocalFiles)
+        for name in node.paths
+        if node.paths[name] == path
+    }
+    target = {option: value for option, value in options.items() if not isinstance(value, Path)}
+    # Tuples become lists, or the manifest would never equal the one on disk.
+    return {"model": {}, **cell.entry, "target": json.loads(json.dumps(target)), "files": files}
+
+
 def manifest_of(cell: Cell, ledger: Ledger, runtime: Runtime) -> dict[str, Any]:
     """Raises if the cell is past a limit that the user set."""
     assert cell.artifact
     steps = {node: _record(ledger, node) for node in ancestry(cell.artifact, *cell.nodes()) if isinstance(node, Step)}
+    toolchains = dict.fromkeys(step.toolchain for step in steps)
     return {
         "manifest_format": FORMAT,
         "modelfarm": __version__,
@@ -64,7 +90,9 @@ def manifest_of(cell: Cell, ledger: Ledger, runtime: Runtime) -> dict[str, Any]:
         "model": cell.model,
         "format": cell.format,
         "precision": cell.precision,
-        "source": {**cell.origin, "files": _listing(_record(ledger, cell.source).files), "notes": list(cell.notes)},
+        "toolchain": cell.toolchain.name,
+        "entry": _entry(cell, ledger),
+        "source": {**cell.origin, **source_listing(cell, ledger), "notes": list(cell.notes)},
         "files": _listing(exported_files(cell, ledger)),
         "artifact": steps[cell.artifact].result,
         "verdict": _verdict(cell, ledger),
@@ -81,7 +109,12 @@ def manifest_of(cell: Cell, ledger: Ledger, runtime: Runtime) -> dict[str, Any]:
             for step, record in steps.items()
         ],
         "toolchains": {
-            toolchain.name: {**runtime.identity(toolchain), "recipe_text": runtime.recipe(toolchain)}
-            for toolchain in dict.fromkeys(step.toolchain for step in steps)
+            toolchain.name: {
+                **runtime.identity(toolchain),
+                "settings": public_settings(toolchain),
+                "recipe_text": runtime.recipe(toolchain),
+            }
+            for toolchain in toolchains
         },
+        "own_setup": keep_own_setup(runtime, toolchains),
     }
