@@ -12,6 +12,6 @@ COPY --from=download /out /
 RUN sh /debs/install.sh
 COPY builder/modelfarm /opt/modelfarm
 COPY images /opt/modelfarm/images
-ENV PYTHONPATH=/opt MODELFARM_HOME=/farm
+ENV PYTHONPATH=/opt MODELFARM_HOME=/farm HOME=/farm
 WORKDIR /project
-ENTRYPOINT ["python3", "-P", "-m", "modelfarm"]
+ENTRYPOINT ["python3", "-P", "-m", "modelfarm.cli.as_owner"]

@@ -11,7 +11,9 @@ services:
     network_mode: host
     environment:
       - HF_TOKEN
+      - HF_TOKEN_PATH=/run/hub-token
       - HF_ENDPOINT
+      - MODELFARM_USER
       - HTTP_PROXY
       - HTTPS_PROXY
       - NO_PROXY
@@ -23,6 +25,7 @@ services:
       # Steps run as sibling containers. This socket is as good as root on the host.
       - ${DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock
       - ${SSL_CERT_FILE:-/dev/null}:${SSL_CERT_FILE:-/unused}:ro
+      - ${HF_TOKEN_PATH:-/dev/null}:/run/hub-token:ro
       - .:/project
       - farm:/farm
       - artifacts:/artifacts

@@ -9,6 +9,7 @@ from argparse import Namespace
 from collections import Counter
 from typing import Any
 
+from modelfarm.core.errors import FarmError, UsageError, explained
 from modelfarm.core.units import show_seconds, show_size
 from modelfarm.driver.build import CellResult, build
 
@@ -59,9 +60,14 @@ def _row(cell: dict[str, Any]) -> list[str]:
 
 def run(arguments: Namespace) -> int:
     started = time.monotonic()
-    with showing_progress() as events:
-        job, cells = planned(arguments, events)
-        results = build(job, cells)
+    try:
+        with showing_progress() as events:
+            job, cells = planned(arguments, events)
+            results = build(job, cells)
+    except (FarmError, OSError) as error:
+        if arguments.json and not isinstance(error, UsageError):  # too early for any cell to be known
+            print(json.dumps({"cells": [], "error": str(explained(error))}, indent=2))
+        raise
     reported = [_as_json(result) for result in results]
     readable = sys.stderr if arguments.json else sys.stdout
     heading = ["cell", "status", ">size", ">bits", ">KL", ">top-1", "verdict", ">time"]

@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from modelfarm.core.errors import FarmError
+from modelfarm.core.errors import FarmError, explained
 
 from .parser import make_parser
 
@@ -22,14 +22,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         module = importlib.import_module(f"{__package__}.{_MODULES.get(arguments.command, arguments.command)}")
         return int(module.run(arguments))
-    except FarmError as error:
-        print(error, file=sys.stderr)
-        return error.exit_status
     except BrokenPipeError:
         os._exit(128 + signal.SIGPIPE)
-    except OSError as error:
-        print(f"{error}.\nCheck that path, its permissions and its free space.", file=sys.stderr)
-        return 1
+    except (FarmError, OSError) as error:
+        print(explained(error), file=sys.stderr)
+        return explained(error).exit_status
     except KeyboardInterrupt:
         print("Interrupted. Finished steps are kept, and the next build resumes.", file=sys.stderr, flush=True)
         os._exit(128 + signal.SIGINT)  # without waiting for download threads

@@ -11,12 +11,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+TEMPORARY = f".modelfarm-{'[0-9a-f]' * 12}.tmp"  # a glob
+
+
+def temporary_name(folder: Path) -> Path:
+    return folder / f".modelfarm-{secrets.token_hex(6)}.tmp"
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a temporary name, which is renamed to `path` on success."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".modelfarm-{secrets.token_hex(6)}.tmp")
+    temporary = temporary_name(path.parent)
     try:
         yield temporary
         temporary.replace(path)
@@ -37,7 +43,7 @@ def read_json(path: Path) -> Any:
     """None if the file is absent or damaged: for what can be made again."""
     try:
         return json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, ValueError, RecursionError):
         return None
 
 
@@ -57,3 +63,27 @@ def locked(path: Path, wait: bool = True) -> Iterator[BinaryIO | None]:
         except BlockingIOError:
             held = None
         yield held
+
+
+def is_locked(path: Path) -> bool:
+    """Asks for a shared lock, so that two who ask at once do not take each other for the holder."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    return False
+
+
+@contextmanager
+def locked_folder(folder: Path) -> Iterator[None]:
+    """Leaves no lock file, for folders that users look at."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from modelfarm.core.errors import FarmError
+from modelfarm.core.errors import FarmError, explained
 from modelfarm.core.events import Events
 from modelfarm.runtimes.base import Runtime, Session
 from modelfarm.store.runs import starting_run
@@ -35,10 +35,8 @@ class Background:
             started, value, error = time.monotonic(), None, None
             try:
                 value = work()
-            except FarmError as problem:
-                error = problem
-            except OSError as problem:
-                error = FarmError(f"{problem}.\nCheck that folder's free space and permissions.")
+            except (FarmError, OSError) as problem:
+                error = explained(problem)
             except BaseException as bug:
                 self._done.put(bug)
                 return
@@ -62,10 +60,21 @@ class Background:
 def opening_session(store: Store, runtime: Runtime, events: Events) -> Iterator[Session]:
     with starting_run(store) as run:
         session = Session(run, events, store.log, threading.Event())
-        runtime.tidy(run)
         try:
+            runtime.tidy(run)
             yield session
+        except BaseException:
+            run.leave_trace()  # the engine may be creating a container at this moment
+            raise
         finally:
             session.cancelled.set()
-            with suppress(FarmError):  # the engine may be what went away
+            try:
                 runtime.tidy(run)
+            except FarmError:  # the engine may be what went away
+                run.leave_trace()
+
+
+def tidy_after_dead_runs(store: Store, runtime: Runtime) -> None:
+    """For a command that runs no step, and so must work without an engine."""
+    with suppress(FarmError, OSError), starting_run(store) as run:
+        runtime.tidy(run)

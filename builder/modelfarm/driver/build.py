@@ -8,17 +8,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from modelfarm.core.errors import FarmError, OutOfMemoryError, SkippedError
+from modelfarm.core.errors import FarmError, OutOfMemoryError, SkippedError, explained
+from modelfarm.core.files import read_json
 from modelfarm.core.graph import Cell, HubFiles, Node, Step, Toolchain, View, parents
+from modelfarm.core.units import show_size
 from modelfarm.runtimes.base import Resources, Session
 from modelfarm.store.export import export
+from modelfarm.store.ownership import MANIFEST
 from modelfarm.store.records import Record
+from modelfarm.store.runs import dead_runs
 
-from .background import Background, Done, opening_session
+from .background import Background, Done, opening_session, tidy_after_dead_runs
 from .forecast import forecast, refuse_what_cannot_fit
 from .job import Job
 from .ledger import Work
 from .manifest import exported_files, manifest_of
+from .memory import out_of_memory
+from .replacement import replacement_notice
 from .scheduling import Batch, admit, batches
 from .worker import Assignment, perform
 
@@ -38,15 +44,17 @@ def install_label(toolchain: Toolchain) -> str:
 
 
 def build(job: Job, cells: Sequence[Cell]) -> list[CellResult]:
-    if not forecast(cells, job.ledger).steps:
-        return _Build(job, cells).results_after(None)
+    work = _Build(job, cells)
     try:
-        cells = refuse_what_cannot_fit(cells, job.ledger, job.budget.memory, job.store, job.out)
-    except FarmError as no_runtime:
-        job.ledger.failures |= dict.fromkeys(forecast(cells, job.ledger).steps, str(no_runtime))
-        return _Build(job, cells).results_after(None)
-    with opening_session(job.store, job.runtime, job.events) as session:
-        return _Build(job, cells).results_after(session)
+        if forecast(cells, job.ledger).steps:
+            work = _Build(job, refuse_what_cannot_fit(cells, job.ledger, job.budget.memory, job.store, job.out))
+            with opening_session(job.store, job.runtime, job.events) as session:
+                work.run(session)
+        elif dead_runs(job.store):
+            tidy_after_dead_runs(job.store, job.runtime)
+    except (FarmError, OSError) as error:  # of the engine or the disk, not of one step
+        return work.results(str(explained(error)))
+    return work.results()
 
 
 class _Build:
@@ -56,20 +64,20 @@ class _Build:
         self._running: dict[Batch, Resources] = {}
         self._installed: dict[Toolchain, bool] = {}
         self._install_errors: dict[Toolchain, str] = {}
-        self._hungry: set[Work] = set()
+        self._hungry: dict[Work, int] = {}
 
-    def results_after(self, session: Session | None) -> list[CellResult]:
-        """Without a session, nothing is left to run."""
-        pending = self._settle()
-        if session:
-            background = Background(session)
-            while pending or background.count:
-                if not self._fail_uninstallable(pending):
-                    self._start(pending, session, background)
-                    assert background.count, "some pending step is always ready"
-                    self._record(background.next(), session)
-                pending = self._settle()
-        return [self._results[cell] for cell in self._cells]
+    def run(self, session: Session) -> None:
+        background = Background(session)
+        while (pending := self._settle()) or background.count:
+            if not self._fail_uninstallable(pending):
+                self._start(pending, session, background)
+                assert background.count, "some pending step is always ready"
+                self._record(background.next(), session)
+
+    def results(self, error: str = "the store changed during the build.\nBuild again.") -> list[CellResult]:
+        """The cells that still need a step fail with `error`."""
+        self._settle()
+        return [self._results.get(cell) or CellResult(cell, "failed", error) for cell in self._cells]
 
     def _settle(self) -> dict[Work, None]:
         """Concludes the cells that are done or have failed. Returns what the others need, in order."""
@@ -90,13 +98,15 @@ class _Build:
                     cell, "skipped" if isinstance(error, SkippedError) else "failed", str(error)
                 )
             except OSError as error:
-                self._results[cell] = CellResult(cell, "failed", f"{error}.\nCheck --out's free space and permissions.")
+                self._results[cell] = CellResult(cell, "failed", str(explained(error)))
         return pending
 
     def _export(self, cell: Cell) -> CellResult:
         job, folder = self._job, self._job.out / cell.id
         manifest = manifest_of(cell, self._ledger, job.runtime)
-        for notice in export(job.store, folder, exported_files(cell, self._ledger), manifest):
+        earlier = read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
+        notices = export(job.store, folder, exported_files(cell, self._ledger), manifest, job.out)
+        for notice in filter(None, [replacement_notice(earlier, manifest), *notices]):
             job.events.noticed(notice)
         own = [
             record.provenance
@@ -175,12 +185,19 @@ class _Build:
                 self._install_errors[done.subject] = _failure(label, done.error, session.log(label))
             return
         batch, resources = done.subject, self._running.pop(done.subject)
-        if isinstance(done.error, OutOfMemoryError) and resources.memory < self._job.budget.memory:
-            self._job.events.noticed(f"{batch.label} outgrew its share of memory, and runs again with all of it.")
-            self._hungry.update(batch.nodes)
-            return
-        for node, result in (done.value or dict.fromkeys(batch.nodes, done.error)).items():
+        job, error = self._job, done.error
+        if isinstance(error, OutOfMemoryError):
+            if resources.memory < job.budget.memory:
+                # Twice as much leaves room for other steps. If that fails too, another guess is not worth a run.
+                more = job.budget.memory if batch.nodes[0] in self._hungry else 2 * resources.memory
+                self._hungry |= dict.fromkeys(batch.nodes, more)
+                job.events.noticed(f"{batch.label} ran out of memory at {show_size(resources.memory)}, and gets more.")
+                return
+            error = out_of_memory(batch, resources.memory, job.runtime.capacity().memory)
+        for node, result in (done.value or dict.fromkeys(batch.nodes, error)).items():
             if isinstance(result, Record):
+                if node in self._hungry and (peak := max(result.provenance["peak_memory"].values(), default=0)):
+                    job.events.noticed(f"{batch.label} needed up to {show_size(peak)} of memory.")
                 self._ledger.note_built(node, result)
             else:
                 self._ledger.failures[node] = _failure(node.label, result, session.log(batch.label))

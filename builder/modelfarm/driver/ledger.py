@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 from modelfarm.core.errors import FarmError, SkippedError
@@ -81,7 +82,8 @@ class Ledger:
         return self._held[node]
 
     def note_built(self, node: Work, record: Record) -> None:
-        self._store.note(self.ingredients(node), "last built", node.label)
+        with suppress(OSError):  # it only explains
+            self._store.note(self.ingredients(node), "last built", node.label)
         earlier, self.built[node], self._held[node] = self.record(node), record, True
         # Look-ups that waited for this node, or rested on another result of it, are made again.
         changed = bool(earlier and earlier.content != record.content)
@@ -141,7 +143,7 @@ class Ledger:
         if isinstance(node, HubFiles):
             return f"commit {node.commit[:8]} is not downloaded"
         now, last = self.ingredients(node), self._store.recall("last built", node.label)
-        if last is None:
+        if not isinstance(last, dict):
             return "never built"
         if now is None:
             return (

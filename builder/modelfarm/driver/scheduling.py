@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -69,12 +69,12 @@ def batches(ready: Sequence[Work]) -> list[Batch]:
 
 
 def admit(
-    ready: Sequence[Batch], running: dict[Batch, Resources], budget: Resources, hungry: Container[Work] = ()
+    ready: Sequence[Batch], running: dict[Batch, Resources], budget: Resources, hungry: Mapping[Work, int] = {}
 ) -> dict[Batch, Resources]:
     """Steps of one kind take about equally long, so they divide the cores. A lone step gets all that it can use.
 
     Each also gets memory to keep its files cached where the budget has it, since a mapped model that does not fit
-    is read from disk again for every batch of tokens. A `hungry` step, which has outgrown its share, gets it all.
+    is read from disk again for every batch of tokens. A `hungry` step, which has outgrown a share, has its least.
     """
     admitted: dict[Batch, Resources] = {}
     alike = Counter(batch.kind for batch in (*ready, *running))
@@ -89,9 +89,8 @@ def admit(
         free_cpus = budget.cpus - sum(share.cpus for share in taken.values())
         if not free_cpus:
             continue
-        comfortable = min(budget.memory, 2 * batch.needs.memory + batch.needs.mapped)
-        if any(node in hungry for node in batch.nodes):
-            comfortable = budget.memory
+        wanted = max(2 * batch.needs.memory + batch.needs.mapped, *(hungry.get(node, 0) for node in batch.nodes))
+        comfortable = min(budget.memory, wanted)
         side_by_side = max(1, min(alike[batch.kind], budget.memory // max(comfortable, 1)))
         cpus = max(1, min(batch.needs.cpus, budget.cpus // side_by_side))
         busy = {gpu for share in taken.values() for gpu in share.gpus}

@@ -66,11 +66,12 @@ def _run_steps(steps: list[Step], assignment: Assignment, store: Store, runtime:
     )
     session.log(batch.label).write_bytes(b"")
     results: Results = {}
+    installation = runtime.installed(first.toolchain)
     with leased(assignment.resources.gpus), protocol.running(runtime.execute, launch, session) as outcome:
         for name, record in assignment.inputs.items():
             if not store.holds(record):
                 raise FarmError(f"its input `{name}` changed while it ran.\nBuild again.")
-        provenance = {**outcome.provenance, "installation": runtime.installed(first.toolchain)}
+        provenance = {**outcome.provenance, "installation": installation}
         if gpus := assignment.resources.gpus:
             provenance["gpus"] = [{"name": g.name, "architecture": g.architecture, "driver": g.driver} for g in gpus]
         for step, job in zip(steps, outcome.jobs, strict=True):

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import shutil
-import stat
+import signal
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
-from modelfarm.core.errors import FarmError, OutOfMemoryError
-from modelfarm.core.files import read_json
+from modelfarm.core.errors import MAKE_ROOM, FarmError, OutOfMemoryError
 from modelfarm.core.graph import Task, Toolchain
 from modelfarm.core.keys import digest_of
 from modelfarm.core.paths import home
-from modelfarm.core.units import GIB, show_seconds, show_size
+from modelfarm.core.units import GIB, MIB, show_seconds, show_size
 from modelfarm.toolchains.task_code import task_code
 
 from .base import Exit, Launch, Resources, Runtime, Session
+from .results import plain_files, read_result
 
 _PROGRESS = b"@progress "
 _SELF_CHECK_SECONDS = 900
+_FULL_DISK = MIB
+_LONGEST_LINE = MIB
 
 
 @dataclass(frozen=True)
@@ -116,36 +119,57 @@ def environment(launch: Launch, places: Places, own: dict[str, str]) -> dict[str
 def copy_log(chunks: Iterable[bytes], label: str, session: Session) -> None:
     unfinished = b""
     with session.log(label).open("ab", buffering=0) as log:
+
+        def write(text: bytes) -> None:
+            with suppress(OSError):  # on a full disk, a step that nobody reads from would hang
+                log.write(text)
+
         for chunk in chunks:
-            *lines, unfinished = (unfinished + chunk).split(b"\n")
+            *lines, unfinished = (unfinished[-_LONGEST_LINE:] + chunk).split(b"\n")
             for line in filter(None, lines):
                 if line.startswith(_PROGRESS):
                     fraction, _, activity = line[len(_PROGRESS) :].decode(errors="replace").partition(" ")
                     if fraction.replace(".", "", 1).isdecimal():
                         session.events.progressed(label, float(fraction), activity)
                 else:
-                    log.write(line + b"\n")
-        log.write(unfinished)
+                    write(line + b"\n")
+        write(unfinished)
 
 
-def _plain_files(folder: Path) -> dict[str, Path]:
-    """A link among a step's outputs would make the builder read, with its own rights, whatever it points to."""
-    paths = [folder, *folder.rglob("*")] if not folder.is_symlink() else [folder]
-    for path in paths:
-        if not (stat.S_ISREG(mode := path.lstat().st_mode) or stat.S_ISDIR(mode)):
-            raise FarmError(f"the step left {path.name}, which is not a plain file.\nDo not trust this model's code.")
-    return {path.relative_to(folder).as_posix(): path for path in sorted(paths) if path.is_file()}
+def _disk_is_full(folder: Path, errors: list[str]) -> bool:
+    """Programs die of it in many ways, and some remove what they wrote first."""
+    return shutil.disk_usage(folder).free < _FULL_DISK or any(os.strerror(errno.ENOSPC) in error for error in errors)
 
 
 def _why_it_ended(launch: Launch, end: Exit, seconds: float) -> FarmError:
-    if end.out_of_memory:
-        limit = show_size(launch.resources.memory)
-        return OutOfMemoryError(
-            f"it ran out of memory at {limit}.\nAllow more with --memory, or in the engine's settings."
-        )
     if seconds >= launch.timeout:
         return FarmError(f"it was stopped after {show_seconds(seconds)}.\nIts log shows where it hung.")
+    if end.status in (-signal.SIGKILL, 128 + signal.SIGKILL):
+        return FarmError(
+            "it was killed, by a person or by a system short of memory.\nBuild again; finished steps are kept."
+        )
     return FarmError(f"it ended with status {end.status} and no result.\nBuild again; finished steps are kept.")
+
+
+def _outcome(launch: Launch, folder: Path, end: Exit, seconds: float) -> Outcome:
+    result = read_result(folder / "result.json", len(launch.params)) if end.status == 0 else None
+    errors = [job["error"] for job in result["jobs"] if job["error"]] if result else []
+    if end.out_of_memory and (errors or not result):
+        raise OutOfMemoryError(
+            f"it ran out of memory at {show_size(launch.resources.memory)}.\n"
+            "Allow more with --memory, or in the engine's settings."
+        )
+    if (errors or not result) and _disk_is_full(folder, errors):
+        raise FarmError(f"the disk of the store is full.\n{MAKE_ROOM}")
+    if not result:
+        raise _why_it_ended(launch, end, seconds)
+    jobs = [
+        JobOutcome(
+            plain_files(folder / f"out{i}"), job["digests"] if launch.task.trusted else {}, job["result"], job["error"]
+        )
+        for i, job in enumerate(result.pop("jobs"))
+    ]
+    return Outcome(jobs, {**result, "seconds": round(seconds, 2), "cpus": launch.resources.cpus, "batch": len(jobs)})
 
 
 @contextmanager
@@ -153,20 +177,11 @@ def running(execute: Callable[[Launch, Path, Session], Exit], launch: Launch, se
     """The outcome's files last until the context ends."""
     folder, started = Path(tempfile.mkdtemp(dir=session.run.folder)), time.monotonic()
     try:
-        end = execute(launch, folder, session)
-        seconds, result = time.monotonic() - started, read_json(folder / "result.json")
-        if not result or (end.out_of_memory and any(job["error"] for job in result["jobs"])):
-            raise _why_it_ended(launch, end, seconds)
-        jobs = [
-            JobOutcome(
-                _plain_files(folder / f"out{i}"),
-                job["digests"] if launch.task.trusted else {},
-                job["result"],
-                job["error"],
-            )
-            for i, job in enumerate(result.pop("jobs"))
-        ]
-        yield Outcome(jobs, {**result, "seconds": round(seconds, 2), "cpus": launch.resources.cpus, "batch": len(jobs)})
+        outcome = _outcome(launch, folder, execute(launch, folder, session), time.monotonic() - started)
+        # An interrupted build removes its folder, so the listing may lack files.
+        if session.cancelled.is_set():
+            raise FarmError("interrupted")
+        yield outcome
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

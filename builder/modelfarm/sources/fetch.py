@@ -24,7 +24,7 @@ def fetch(source: HubFiles, store: Store, events: Events, cancelled: threading.E
 
     def already_here(name: str) -> File | None:
         listed = source.files[name]
-        if listed.sha256 and store.hashes.matches(store.path(File(listed.sha256, listed.size)), listed.sha256):
+        if listed.sha256 and store.has(File(listed.sha256, listed.size)):
             return File(listed.sha256, listed.size)
         if path := hub.cached_copy(source.repo, source.commit, name):
             cached = store.refer_to(path)

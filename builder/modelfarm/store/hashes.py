@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from modelfarm.core.errors import FarmError
@@ -13,6 +14,7 @@ from modelfarm.core.keys import digest_of
 # Timestamps can be this coarse, so a second change within this time may leave no trace.
 _SETTLING_NS = 2_000_000_000
 _NOT_WORTH_REMEMBERING = 1 << 16
+_READINGS = 3
 
 
 def _identity(path: Path) -> list[int]:
@@ -38,22 +40,29 @@ class Hashes:
 
     def remembered(self, path: Path) -> str | None:
         note = read_json(self._note(path))
-        return str(note["sha256"]) if note and note["identity"] == _identity(path) else None
+        return note.get("sha256") if isinstance(note, dict) and note.get("identity") == _identity(path) else None
 
     def sha256(self, path: Path) -> str:
-        if known := self.remembered(path):
-            return known
-        before, started = _identity(path), time.time_ns()
-        sha256 = sha256_of(path)
-        if _identity(path) != before:
-            raise FarmError(f"{path} is being written to.\nBuild again when it is complete.")
-        if started - before[-1] > _SETTLING_NS and before[1] > _NOT_WORTH_REMEMBERING:
-            write_json(self._note(path), {"identity": before, "sha256": sha256})
-        return sha256
+        # Another build's hard link to the file moves its change time too.
+        for _ in range(_READINGS):
+            if known := self.remembered(path):
+                return known
+            before, started = _identity(path), time.time_ns()
+            sha256 = sha256_of(path)
+            if _identity(path) == before:
+                if started - before[-1] > _SETTLING_NS:
+                    self._write(path, before, sha256)
+                return sha256
+        raise FarmError(f"{path} is being written to.\nBuild again when it is complete.")
 
     def matches(self, path: Path, sha256: str) -> bool:
         return path.is_file() and self.sha256(path) == sha256
 
     def remember(self, path: Path, sha256: str) -> None:
         """For a file that we have just written or linked."""
-        write_json(self._note(path), {"identity": _identity(path), "sha256": sha256})
+        self._write(path, _identity(path), sha256)
+
+    def _write(self, path: Path, identity: list[int], sha256: str) -> None:
+        if identity[1] > _NOT_WORTH_REMEMBERING:
+            with suppress(OSError):  # a full disk only costs the time to read it again
+                write_json(self._note(path), {"identity": identity, "sha256": sha256})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
@@ -33,4 +34,8 @@ class Record:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Record:
-        return cls(**{**data, "files": {name: File(**file) for name, file in data["files"].items()}})
+        record = cls(**{**data, "files": {name: File(**file) for name, file in data["files"].items()}})
+        named = all(re.fullmatch("[0-9a-f]{64}", file.sha256) for file in record.files.values())
+        if not (named and isinstance(record.result, dict) and isinstance(record.provenance, dict)):
+            raise ValueError(record.key)
+        return record

@@ -5,11 +5,11 @@ from __future__ import annotations
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from modelfarm.core.files import locked
+from modelfarm.core.files import is_locked, locked
 
 from .store import Store
 
@@ -25,13 +25,20 @@ class Run:
         return self.folder / _LOCK
 
     def is_alive(self) -> bool:
-        if not self.lock.exists():
-            return False
-        with locked(self.lock, wait=False) as had:
-            return not had
+        return is_locked(self.lock)
+
+    def leave_trace(self) -> None:
+        """Makes the next build look for containers, as after a kill, even if it has nothing to run."""
+        with suppress(OSError):
+            self.folder.with_name(secrets.token_hex(6)).mkdir()
 
     def others(self) -> list[Run]:
         return [Run(folder) for folder in self.folder.parent.iterdir() if folder != self.folder]
+
+
+def dead_runs(store: Store) -> list[Run]:
+    folders = (folder for folder in store.root.glob("runs/*") if folder.is_dir() and folder.resolve() == folder)
+    return [run for run in map(Run, folders) if not run.is_alive()]
 
 
 @contextmanager
@@ -42,7 +49,6 @@ def starting_run(store: Store) -> Iterator[Run]:
         with store.exclusively("runs"):
             stack.callback(shutil.rmtree, run.folder, ignore_errors=True)
             stack.enter_context(locked(run.lock))
-            for other in run.others():
-                if not other.is_alive():
-                    shutil.rmtree(other.folder, ignore_errors=True)
+            for dead in dead_runs(store):
+                shutil.rmtree(dead.folder, ignore_errors=True)
         yield run

@@ -16,6 +16,7 @@ from modelfarm.core.keys import digest_of
 
 from .hashes import Hashes, sha256_of
 from .records import File, Record
+from .use import Use
 
 FORMAT = 1
 _COPIED_BYTES = 1 << 16
@@ -26,8 +27,9 @@ class Store:
     def __init__(self, root: Path) -> None:
         self.root = Path(os.path.expanduser(root)).resolve()
         self.hashes = Hashes(self.root / "hashes")
+        self.use = Use(self.root)
         marker = read_json(self.root / _MARKER)
-        if marker is None:
+        if not isinstance(marker, dict) or not isinstance(marker.get("format"), int):
             # Stale folders in a store are deleted, so it must not share a folder with anything else.
             names = {path.name for path in self.root.glob("[!.]*")} - {"lost+found"}
             if names and not (self.root / _MARKER).exists():
@@ -40,18 +42,31 @@ class Store:
         return Path(file.elsewhere) if file.elsewhere else self.root / "files" / file.sha256[:2] / file.sha256
 
     def record(self, key: str) -> Record | None:
-        data = read_json(self.root / "records" / f"{key}.json")
-        return Record.from_json(data) if data else None
+        """None also if it is damaged."""
+        try:
+            record = Record.from_json(read_json(self.root / "records" / f"{key}.json"))
+        except (TypeError, KeyError, AttributeError, ValueError):
+            return None
+        return record if record.key == key else None
+
+    def has(self, file: File) -> bool:
+        """Whether it is there and unchanged. If so, `gc` leaves it for as long as this object lives."""
+        if not file.elsewhere:
+            self.use.claim(file.sha256)
+        return self.hashes.matches(self.path(file), file.sha256)
 
     def holds(self, record: Record) -> bool:
         """Whether the record's files are still there and unchanged. A record outlives its files."""
-        return all(self.hashes.matches(self.path(file), file.sha256) for file in record.files.values())
+        return all(map(self.has, record.files.values()))
 
     def absorb(self, path: Path, sha256: str | None = None) -> File:
         """Move a finished file in."""
         file = File(sha256 or sha256_of(path), path.stat().st_size)
         target = self.path(file)
-        if not self.hashes.matches(target, file.sha256):
+        if not self.has(file):
+            if path.stat().st_nlink > 1:  # its other name may be a file of the user's
+                with replacing(path) as copy:
+                    shutil.copyfile(path, copy)
             flush_to_disk(path)
             path.chmod(0o444)
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -69,7 +84,7 @@ class Store:
 
     def keep(self, content: bytes) -> File:
         file = File(hashlib.sha256(content).hexdigest(), len(content))
-        if not self.hashes.matches(self.path(file), file.sha256):
+        if not self.has(file):
             with replacing(self.path(file)) as temporary:
                 temporary.write_bytes(content)
         return file
@@ -82,9 +97,12 @@ class Store:
             if not file.elsewhere and file.sha256 not in keep:
                 self.path(file).unlink(missing_ok=True)
 
+    def lock(self, key: str) -> Path:
+        return self.root / "locks" / key
+
     def exclusively(self, key: str) -> AbstractContextManager[object]:
         """Makes a second build wait for this step instead of running it too."""
-        return locked(self.root / "locks" / key)
+        return locked(self.lock(key))
 
     def recall(self, *subject: object) -> Any:
         """A note that only saves time or explains, and may be lost."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import signal
+import threading
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -19,6 +21,7 @@ from .engine import Engine, engine_errors
 _RUN_LABEL = "org.modelfarm.run"
 _RUNS_LABEL = "org.modelfarm.runs"
 _MOST_PROCESSES = 4096
+_SECONDS_TO_STOP = 60
 _SHARED_MEMORY = "2g"  # MPI and NCCL pass data through it
 _PREFIX = PurePosixPath("/opt/toolchain")
 _PLACES = protocol.Places(*map(PurePosixPath, ("/step", "/in", "/code", "/builder.lock", "/cache")))
@@ -73,11 +76,31 @@ def run_container(
             if session.cancelled.is_set():
                 raise FarmError("interrupted")
             api.start(container)
-            protocol.copy_log(api.logs(container, stream=True, follow=True), launch.label, session)
-            status = api.wait(container, timeout=launch.timeout)["StatusCode"]
-            return Exit(status, api.inspect_container(container)["State"]["OOMKilled"])
+            return _follow(engine, container["Id"], launch, session)
         finally:
-            _remove(engine, container["Id"])
+            with suppress(FarmError), engine_errors():  # what the step made counts, even if the engine has just gone
+                _remove(engine, container["Id"])
+
+
+def _follow(engine: Engine, container: str, launch: Launch, session: Session) -> Exit:
+    def stop() -> None:
+        with suppress(FarmError), engine_errors():
+            _remove(engine, container)
+
+    # The harness has a deadline too, but a step that is frozen, or holds Python's lock, never sees it.
+    deadline = threading.Timer(launch.timeout, stop)
+    deadline.daemon = True
+    deadline.start()
+    try:
+        protocol.copy_log(engine.api.logs(container, stream=True, follow=True), launch.label, session)
+        status = engine.api.wait(container, timeout=launch.timeout + _SECONDS_TO_STOP)["StatusCode"]
+        return Exit(status, engine.api.inspect_container(container)["State"]["OOMKilled"])
+    except docker.errors.APIError as error:
+        if error.status_code not in (404, 409):  # removed, or being removed
+            raise
+        return Exit(128 + signal.SIGKILL, out_of_memory=False)
+    finally:
+        deadline.cancel()
 
 
 def _remove(engine: Engine, container: str) -> None:

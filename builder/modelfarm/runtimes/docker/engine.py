@@ -7,17 +7,28 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
 import docker
 import requests
+import urllib3
 
 from modelfarm.core.errors import FarmError
 
 # Removing a large container, or receiving a build context, can outlast the default minute.
 _API_SECONDS = 600
 _POOL_SIZE = 64
+# The SDK reads streams past requests, so one that breaks off raises the errors of the layers below.
+_NO_ANSWER = (
+    docker.errors.DockerException,
+    docker.errors.StreamParseError,
+    requests.RequestException,
+    urllib3.exceptions.HTTPError,
+    HTTPException,
+    ConnectionError,
+)
 
 
 @contextmanager
@@ -34,10 +45,14 @@ def engine_errors() -> Iterator[None]:
             raise FarmError(
                 "the engine cannot give a container the GPU.\nInstall the NVIDIA Container Toolkit and restart Docker."
             ) from None
+        if "no space left on device" in str(error):
+            raise FarmError(
+                "the engine's own disk is full.\nMake room there; `docker system df` shows its use."
+            ) from None
         raise FarmError(f"Docker refused: {error.explanation}\nRun `modelfarm doctor`.") from None
-    except (docker.errors.DockerException, requests.RequestException) as error:
+    except _NO_ANSWER as error:
         denied = "Permission denied" in str(error)
-        remedy = "Add yourself to the `docker` group" if denied else "Start Docker, or set DOCKER_HOST"
+        remedy = "Add yourself to the `docker` group" if denied else "Start Docker or set DOCKER_HOST, and build again"
         raise FarmError(
             f"no Docker engine answers ({'permission denied' if denied else 'no connection'}).\n{remedy}."
         ) from None
