@@ -1,7 +1,9 @@
 PYTHON ?= python3
 MATRIX ?= matrices/demo.yaml
 ARGS ?=
+WORKERS ?= 2
 BIN := .venv/bin
+PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --maxschedchunk 1
 COMPOSE = $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 export MATRIX
 
@@ -24,10 +26,10 @@ up: .venv/installed ## Build MATRIX under Docker Compose, into the volume modelf
 	$(COMPOSE) up --build --exit-code-from builder
 
 test: .venv/developing ## Run the tests; those that need Docker skip without it
-	$(BIN)/pytest -m 'not slow' $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
 
 test-all: .venv/developing ## Run the slow tests too
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 soak: .venv/developing ## Kill 50 builds at seeded random moments, and compare each resumed one with an undisturbed one
 	$(BIN)/python scripts/soak.py $(ARGS)

@@ -1,5 +1,6 @@
 import os
 import shutil
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -16,8 +17,36 @@ from modelfarm.core.paths import IMAGES
 from modelfarm.runtimes.docker.runtime import DockerRuntime
 from modelfarm.toolchains import task_code
 
+LONG = (
+    "test_the_demo_is_built_and_verified",
+    "test_the_types",
+    "test_kernels_equal_libggml_on_awkward_blocks",
+    "test_a_fault_is_told_from_loss_even_in_a_two_bit_file",
+    "test_collapse_fails_its_cell_and_no_other",
+)
+SLOW = (
+    "test_a_matrix_spans_two_versions",  # builds an image for a llama.cpp that the native tests run
+    "test_a_fault_is_told_from_loss_even_in_a_two_bit_file?native-*",  # the same checks as in Docker
+)
+
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_itemcollected(item):
+    if any(fnmatchcase(item.name, pattern) for pattern in SLOW):
+        item.add_marker("slow")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Long tests go first, so that the run does not end on one of them and an idle core."""
+    long = [item for item in items if item.get_closest_marker("long") or item.originalname in LONG]
+    # Each worker is dealt two tests at the start, so the two runtimes' toolchains are installed side by side.
+    docker, native = (
+        [item for item in long if item.name.endswith(f"[{runtime}]")][:2] for runtime in ("docker", "native")
+    )
+    items[:] = dict.fromkeys([*docker, *native, *long, *items])
 
 
 @pytest.fixture(scope="session")
@@ -30,10 +59,14 @@ def docker():
 
 @pytest.fixture(scope="session")
 def farms(tmp_path_factory):
-    """One store for each runtime, so that the tests share conversions and references."""
-    folder = tmp_path_factory.mktemp("farms")
-    yield {name: Farm(name, folder / name) for name in ("docker", "native")}
-    shutil.rmtree(folder)
+    """One store for each runtime, so that all tests and workers share conversions and references.
+
+    Each worker exports to a folder of its own. TEST_STORES names a folder that keeps the stores between runs.
+    """
+    own, base = tmp_path_factory.mktemp("farms"), tmp_path_factory.getbasetemp()
+    shared = Path(os.environ.get("TEST_STORES") or (base.parent if base.name.startswith("popen-") else base) / "stores")
+    yield {name: Farm(name, own / name, shared.resolve() / name) for name in ("docker", "native")}
+    shutil.rmtree(own)
 
 
 @pytest.fixture(scope="session", params=["docker", "native"])

@@ -3,7 +3,9 @@
 import hashlib
 import json
 import re
+import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
@@ -16,6 +18,9 @@ class FakeHub(ThreadingHTTPServer):
         self.commits, self.branches, self.requests = {}, {}, []
         self.token = None
         self.serves = lambda name, content: content
+        self.refuses = lambda path: None  # a status, such as 429
+        self.breaks_off = lambda name: None  # after so many bytes
+        self.seconds_per_mib = 0
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     @property
@@ -26,6 +31,11 @@ class FakeHub(ThreadingHTTPServer):
         commit = self.branches[branch] = hashlib.sha1(repr(sorted(files.items())).encode()).hexdigest()
         self.commits[commit] = files
         return commit
+
+    def handle_error(self, request, address):
+        """A killed client is no error of the server's."""
+        if not isinstance(sys.exc_info()[1], ConnectionError):
+            super().handle_error(request, address)
 
     def stop(self):
         self.shutdown()
@@ -44,12 +54,15 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
-    def answer(self, status, body=b"", **headers):
+    def answer(self, status, body=b"", sent=None, **headers):
         self.send_response(status)
         for name, value in {"Content_Length": len(body), **headers}.items():
             self.send_header(name.replace("_", "-"), str(value))
         self.end_headers()
-        self.wfile.write(body)
+        body = memoryview(body)[:sent]
+        for start in range(0, len(body), 1 << 20):
+            time.sleep(self.server.seconds_per_mib if start else 0)
+            self.wfile.write(body[start : start + (1 << 20)])
 
     def do_GET(self):
         hub, path = self.server, urlsplit(self.path).path
@@ -57,6 +70,8 @@ class Handler(BaseHTTPRequestHandler):
         route = re.fullmatch(rf"(?:/api/models)?/{REPO}/(revision|tree|resolve)/([^/]+)/?(.*)", path)
         if not route:
             return self.answer(404, X_Error_Code="RepoNotFound")
+        if status := hub.refuses(path):
+            return self.answer(status, Retry_After=0)
         if hub.token and self.headers.get("Authorization") != f"Bearer {hub.token}":
             return self.answer(401, X_Error_Code="GatedRepo")
         action, revision, name = route.groups()
@@ -68,8 +83,11 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(200, json.dumps({"id": REPO, "sha": commit}).encode())
         if action == "tree":
             return self.answer(200, json.dumps([listed(*item) for item in files.items()]).encode())
-        start = int(self.headers.get("Range", "bytes=0-").split("=")[1].split("-")[0])
-        size, body = len(files[name]), hub.serves(name, files[name])[start:]
+        first, last = self.headers.get("Range", "bytes=0-").split("=")[1].split("-")
+        start, size, body = int(first), len(files[name]), hub.serves(name, files[name])[int(first) :]
+        if last:
+            body = body[: int(last) + 1 - start]
+            return self.answer(206, body, Content_Range=f"bytes {start}-{start + len(body) - 1}/{size}")
         if start:
-            return self.answer(206, body, Content_Range=f"bytes {start}-{size - 1}/{size}")
-        return self.answer(200, body)
+            return self.answer(206, body, hub.breaks_off(name), Content_Range=f"bytes {start}-{size - 1}/{size}")
+        return self.answer(200, body, hub.breaks_off(name))

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -26,6 +27,9 @@ from modelfarm.store.store import Store
 ROOT = Path(__file__).parents[1]
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BARE = ("--no-imatrix", "--no-verify")
+# Under pytest-xdist the workers divide the cores: threads that wait for each other crawl when they share one.
+WORKERS = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+CPUS = max(1, os.cpu_count() // WORKERS)
 
 
 @dataclass
@@ -57,6 +61,14 @@ def modelfarm(*arguments, cwd=None, env=(), program=(sys.executable, "-m", "mode
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=1200)
     assert "Traceback" not in done.stderr, done.stderr
     return Ran(done.returncode, done.stdout, done.stderr)
+
+
+def eventually(condition):
+    for _ in range(6000):
+        if found := condition():
+            return found
+        time.sleep(0.05)
+    return None
 
 
 def manifest(cell):
@@ -96,18 +108,20 @@ def edit_tensors(folder, change):
 class Farm:
     runtime: str
     folder: Path
+    shared_store: Path | None = None
 
     @property
     def store(self):
-        return self.folder / "store"
+        return self.shared_store or self.folder / "store"
 
     def __call__(self, command, *arguments, **options):
         """Later arguments override the shared store and export folder."""
-        places = ("--runtime", self.runtime, "--store", self.store, "--out", self.folder / "out")
+        places = ("--runtime", self.runtime, "--store", self.store, "--out", self.folder / "out", "--cpus", CPUS)
         return modelfarm(command, *places, "--json", *arguments, **options)
 
     def job(self, out):
-        return Job(Store(self.store), {"docker": DockerRuntime, "native": NativeRuntime}[self.runtime](), out)
+        runtime = {"docker": DockerRuntime, "native": NativeRuntime}[self.runtime]()
+        return Job(Store(self.store), runtime, out, cpus=CPUS)
 
     def planned(self, model, precision, verify=True, imatrix=False, **entry):
         data = {"models": [{"source": str(model), **entry}], "targets": [{"format": "gguf", "precision": precision}]}

@@ -4,15 +4,15 @@ import json
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 import uv
 
-from farm import ROOT, SMOL, checksums, manifest, modelfarm
+from farm import CPUS, ROOT, SMOL, checksums, manifest, modelfarm
 
 DEMO = ROOT / "matrices/demo.yaml"
 Q8, Q4 = (f"SmolLM2-135M-Instruct/gguf-{precision}" for precision in ("Q8_0", "Q4_K_M"))
+OTHER_CORES = ("--cpus", 2 if CPUS == 1 else 1)
 NOTHING_ANSWERS = {"HF_ENDPOINT": "http://127.0.0.1:9", "DOCKER_HOST": "tcp://127.0.0.1:9"}
 
 
@@ -61,10 +61,12 @@ def test_adding_a_quant_builds_only_that_one_and_plan_says_so(demo, farm, tmp_pa
     assert farm("build", matrix).ok().started == new
 
 
-def test_a_clean_store_with_one_core_gives_the_same_bytes(demo, farm, tmp_path):
-    ran = farm("build", DEMO, "--no-verify", "--cpus", 1, "--store", tmp_path / "store", "--out", tmp_path / "out").ok()
+@pytest.mark.slow  # the wheel's test does the same in one runtime
+def test_a_clean_store_with_other_cores_gives_the_same_bytes(demo, farm, tmp_path):
+    ran = farm(
+        "build", DEMO, "--no-verify", *OTHER_CORES, "--store", tmp_path / "store", "--out", tmp_path / "out"
+    ).ok()
     assert checksums(ran) == checksums(demo)
-    assert manifest(ran.cells[Q4])["verdict"]["status"] == "unverified"
 
 
 def test_a_users_limit_fails_only_the_cell_past_it(demo, farm, tmp_path):
@@ -76,7 +78,8 @@ def test_a_users_limit_fails_only_the_cell_past_it(demo, farm, tmp_path):
     assert os.listdir(tmp_path / "out/SmolLM2-135M-Instruct") == ["gguf-Q8_0"]
 
 
-def test_an_installed_wheel_gives_the_same_result(any_farm, smol, tmp_path):
+@pytest.mark.long
+def test_an_installed_wheel_with_a_clean_store_and_other_cores_gives_the_same_bytes(any_farm, smol, tmp_path):
     for arguments in (
         ["build", "--wheel", ROOT, "-o", "."],
         ["venv"],
@@ -88,33 +91,38 @@ def test_an_installed_wheel_gives_the_same_result(any_farm, smol, tmp_path):
     expected = checksums(any_farm("build", DEMO).ok())
     options = {"cwd": tmp_path, "program": [tmp_path / ".venv/bin/modelfarm"]}
     revision = manifest(any_farm("build", DEMO).cells[Q8])["source"]["commit"]
-    places = ("--store", "store", "--out", "out", "--revision", revision)
-    assert (
-        checksums(any_farm("convert", SMOL, "--to", "gguf:q8_0,q4_k_m", "--no-verify", *places, **options).ok())
-        == expected
-    )
+    places = ("--store", "store", "--out", "out", "--revision", revision, *OTHER_CORES)
+    ran = any_farm("convert", SMOL, "--to", "gguf:q8_0,q4_k_m", "--no-verify", *places, **options).ok()
+    assert checksums(ran) == expected
+    assert manifest(ran.cells[Q4])["verdict"]["status"] == "unverified"
 
 
-def test_compose_gives_the_same_result_in_a_volume(docker, farms, smol):
+@pytest.mark.long
+def test_compose_gives_the_same_result_in_a_volume_of_the_callers(docker, farms, tiny, tmp_path):
     plugin = subprocess.run(["docker", "compose", "version"], capture_output=True).returncode == 0
     if not plugin and not shutil.which("docker-compose"):
         pytest.skip("needs Docker Compose")
-    expected, project = checksums(farms["docker"]("build", DEMO).ok()), f"modelfarm-test-{os.getpid()}"
+    checkout, project = tmp_path / "checkout", f"modelfarm-test-{os.getpid()}"
+    for folder in (ROOT / "builder", ROOT / "images", tiny):
+        shutil.copytree(folder, checkout / folder.name)
+    for name in ("compose.yaml", "Dockerfile", ".dockerignore"):
+        shutil.copy(ROOT / name, checkout)
+    (checkout / "m.yaml").write_text("models: ./tiny\ntargets: {format: gguf, precision: Q8_0}")
+    (expected,) = checksums(farms["docker"]("build", checkout / "m.yaml").ok()).values()
     modelfarm("images", "base", "--store", farms["docker"].store).ok()
+    os.chown(checkout, user := os.getuid() or 4321, -1)  # root stands in for an ordinary user
 
     def compose(*arguments):
         command = [*(["docker", "compose"] if plugin else ["docker-compose"]), "--project-name", project, *arguments]
-        done = subprocess.run(
-            command, cwd=ROOT, env={**os.environ, "MODELFARM_VOLUME": project}, capture_output=True, text=True
-        )
+        env = {**os.environ, "MODELFARM_VOLUME": project, "MATRIX": "m.yaml"}
+        done = subprocess.run(command, cwd=checkout, env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
         return done.stdout
 
     try:
-        assert "2 built" in compose("up", "--build", "--exit-code-from", "builder")
-        files = [f"/artifacts/{cell}/{Path(cell).parent}-{cell.rpartition('-')[2]}.gguf" for cell in expected]
-        assert compose("run", "--rm", "-T", "--entrypoint", "sha256sum", "builder", *files).split()[::2] == list(
-            expected.values()
-        )
+        assert "1 built" in compose("up", "--build", "--exit-code-from", "builder")
+        script = f"sha256sum /artifacts/*/*/*.gguf; find /artifacts /farm ! -uid {user}"
+        printed = compose("run", "--rm", "-T", "--entrypoint", "sh", "builder", "-c", script)
+        assert printed.split() == [expected, "/artifacts/tiny/gguf-Q8_0/tiny-Q8_0.gguf"]
     finally:
         compose("down", "--volumes", "--rmi", "local")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from farm import BARE, edit_json, linked_copy, modelfarm
+from farm import BARE, Farm, edit_json, linked_copy, modelfarm
 from modelfarm.backends.gguf_types import BITS
 from modelfarm.core.graph import Needs, Step, Task
 from modelfarm.core.units import MIB
@@ -36,6 +36,7 @@ def test_equal_steps_are_merged(farms, tiny, tmp_path):
 
 
 def test_a_broken_model_stops_no_other_and_changes_are_explained(any_farm, tiny, tmp_path):
+    any_farm = Farm(any_farm.runtime, tmp_path)  # this test damages a file of the store
     good = linked_copy(tiny, tmp_path / "1 good, 모델: a")
     edit_json(
         linked_copy(tiny, tmp_path / "unknown") / "config.json", lambda c: c.update(architectures=["NewForCausalLM"])
@@ -85,23 +86,34 @@ def test_a_build_that_the_disk_cannot_hold_is_refused(any_farm, tiny, tmp_path, 
 
 def test_intermediates_go_when_space_is_short_and_their_cells_stay_cached(any_farm, tiny, tmp_path, monkeypatch):
     """The disk is a stand-in that is full once the build has been admitted."""
-    first, second = (any_farm.planned(tiny, "Q8_0", verify=False, name=name)[0] for name in ("early", "late"))
-    any_farm.build([first], tmp_path / "out")
+    own = Farm(any_farm.runtime, tmp_path)
+    first, second = (own.planned(tiny, "Q8_0", verify=False, name=name)[0] for name in ("early", "late"))
+    own.build([first], tmp_path / "out")
     monkeypatch.setattr(build, "refuse_what_cannot_fit", lambda cells, *_: cells)
     monkeypatch.setattr(Store, "free_space", lambda _: 0)
-    assert [result.status for result in any_farm.build([first, second], tmp_path / "out")] == ["cached", "built"]
-    ledger = any_farm.job(tmp_path).ledger
+    assert [result.status for result in own.build([first, second], tmp_path / "out")] == ["cached", "built"]
+    ledger = own.job(tmp_path).ledger
     assert not ledger.holds(first.artifact.inputs["conversion"])
     assert ledger.outlook(first) == ([], None)
 
 
-def test_a_step_that_outgrows_its_share_runs_again_with_all_memory(farm, tiny, tmp_path):
-    (cell,), job = farm.planned(tiny, "F16"), farm.job(tmp_path)
+def test_a_step_out_of_memory_gets_more_while_there_is_more_and_says_what_it_needs(farm, tiny, tmp_path):
+    (cell,), notices = farm.planned(tiny, "F16"), []
     inputs = {"source": cell.artifact.inputs["source"]}
     step = Step("test: hoard", Task("in_toolchain.probe"), cell.toolchain, {"action": "hoard"}, inputs, Needs(MIB))
-    job.budget = Resources(1536 * MIB, 2)  # one core's share is less than the 1 GiB that it takes
-    (result,) = build.build(job, [replace(cell, artifact=step, checks=())])
-    assert result.manifest["artifact"] == {"hoarded": 64}
+
+    def built_with(memory):
+        job = Farm(farm.runtime, tmp_path).job(tmp_path / "out")
+        job.budget, job.events.noticed = Resources(memory * MIB, 8), notices.append  # it takes 1 GiB and one core
+        return build.build(job, [replace(cell, artifact=step, checks=())])[0]
+
+    error = built_with(256).error
+    assert "needs more than the 256 MiB that it had" in error
+    assert "--memory 512M" in error
+    notices.clear()
+    assert built_with(1536).manifest["artifact"] == {"hoarded": 64}
+    assert notices[:2] == [f"test: hoard ran out of memory at {at} MiB, and gets more." for at in (192, 384)]
+    assert notices[2].startswith("test: hoard needed up to 1.")
 
 
 def test_a_toolchain_that_cannot_be_installed_fails_its_cells(farms, tiny, tmp_path):

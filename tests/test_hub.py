@@ -32,6 +32,12 @@ def run(any_farm, hub, tmp_path):
     return run
 
 
+def downloads(hub):
+    """Where each request for the weights started. One for their header has an end too."""
+    ranges = (asked for path, asked in hub.requests if path.endswith(".safetensors"))
+    return [asked for asked in ranges if not asked or asked.endswith("-")]
+
+
 def commit_of(ran):
     return manifest(*ran.ok().cells.values())["source"]["commit"]
 
@@ -48,7 +54,7 @@ def test_the_lock_holds_a_commit_until_it_is_updated_and_convert_follows_the_bra
     moved = run("convert", REPO, "--to", "gguf:Q8_0")
     assert commit_of(moved) == second
     assert moved.started == ["model: download"], "the same contents are not converted again"
-    assert not [path for path, _ in hub.requests if path.endswith(".safetensors")]
+    assert not downloads(hub)
     assert commit_of(run("build", "m.yaml", "--update")) == second
 
     hub.stop()
@@ -65,9 +71,33 @@ def test_a_download_resumes_and_the_token_is_kept_nowhere(run, hub, tmp_path):
     partial.write_bytes(hub.files["model.safetensors"][:100_000])
 
     ran = run("build", "m.yaml", HF_TOKEN=TOKEN).ok()
-    assert [asked for path, asked in hub.requests if path.endswith(".safetensors")] == ["bytes=100000-"]
+    assert downloads(hub) == ["bytes=100000-"]
     assert TOKEN not in ran.out + ran.err
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and TOKEN.encode() in path.read_bytes()]
+
+
+def test_a_busy_hub_is_waited_for_and_a_download_that_breaks_off_goes_on(run, hub, tmp_path):
+    refusals = {"/revision/": [429], "/tree/": [429, 502], "model.safetensors": [503, 429]}
+    hub.refuses = lambda path: next((left.pop() for part, left in refusals.items() if part in path and left), None)
+    run("plan", "m.yaml").ok()
+    assert not any(refusals.values())
+    refusals["model.safetensors"] = [503, 429]
+    breaks = [12 << 20]
+    hub.breaks_off = lambda name: breaks.pop() if name == "model.safetensors" and breaks else None
+    # What an earlier, killed build left is damaged too.
+    partial = Store(tmp_path / "store").root / "downloads" / digest_of([REPO, hub.first, "model.safetensors"])
+    partial.parent.mkdir()
+    partial.write_bytes(b"garbage")
+    run("build", "m.yaml").ok()
+    assert not any(refusals.values())
+    *_, first, after_the_break, anew = downloads(hub)
+    assert (first, anew) == ("bytes=7-", None)
+    assert int(after_the_break.removeprefix("bytes=")[:-1]) > 1 << 20
+
+
+def test_a_hub_that_stays_busy_fails_the_cell_and_says_so(run, hub):
+    hub.refuses = lambda path: 429
+    assert "the Hub answered 429" in run("build", "m.yaml").json["cells"][0]["error"]
 
 
 def test_a_damaged_download_is_not_used(run, hub, tmp_path):
@@ -91,10 +121,10 @@ def test_a_build_that_cannot_fit_is_refused_before_the_download(run, hub):
     ran = run("build", "m.yaml", "--memory", "128M")
     assert ran.status == 1
     assert "convert needs about" in ran.err
-    assert not [path for path, _ in hub.requests if path.endswith(".safetensors")]
+    assert not downloads(hub)
 
 
 def test_plan_writes_no_lock_and_downloads_no_weights(run, hub, tmp_path):
     assert run("plan", "m.yaml").ok().json["peak_disk"] > len(hub.files["model.safetensors"])
-    assert [path.rpartition("/")[2] for path, _ in hub.requests if "/resolve/" in path] == ["config.json"]
+    assert not downloads(hub)
     assert not (tmp_path / "m.lock").exists()

@@ -1,25 +1,24 @@
 """What every runtime promises, on real containers and real processes."""
 
 import os
-import random
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
-from pathlib import Path
 
-import psutil
 import pytest
 
-from farm import BARE, modelfarm
+from farm import Farm, eventually
 from modelfarm.core.errors import FarmError
 from modelfarm.core.events import Events
+from modelfarm.core.files import is_locked
 from modelfarm.core.graph import Task
 from modelfarm.core.units import MIB
 from modelfarm.driver.background import opening_session
+from modelfarm.driver.build import build
 from modelfarm.runtimes import protocol
 from modelfarm.runtimes.base import Launch, Resources
+from modelfarm.toolchains import task_code
 from modelfarm.toolchains.table import shipped_toolchains
 
 REFERENCE = shipped_toolchains()["reference"]
@@ -35,7 +34,7 @@ class Recorder(Events):
 
 @pytest.fixture
 def probe(farm, tmp_path):
-    job, events = farm.job(tmp_path), Recorder()
+    job, events = Farm(farm.runtime, tmp_path).job(tmp_path), Recorder()
     (data := tmp_path / "odd, name: 한글.txt").write_text("given")
 
     @contextmanager
@@ -49,26 +48,9 @@ def probe(farm, tmp_path):
 
     with opening_session(job.store, job.runtime, events) as session:
         job.runtime.install(REFERENCE, session, "install")
-        probe.events, probe.log = events.seen, session.log("probe")
+        probe.events, probe.log, probe.data = events.seen, session.log("probe"), data
         yield probe
         assert os.listdir(session.run.folder) == [session.run.lock.name]
-
-
-def processes_with(word):
-    return [p for p in psutil.process_iter(["cmdline"]) if any(word in part for part in p.info["cmdline"] or ())]
-
-
-def eventually(condition):
-    for _ in range(1200):
-        if condition():
-            return True
-        time.sleep(0.05)
-    return False
-
-
-@pytest.fixture
-def unusual_seconds():
-    return f"300.{random.Random(os.getpid()).randrange(10**9)}"
 
 
 def test_a_step_reads_its_inputs_and_returns_files_a_result_progress_and_a_log(probe, monkeypatch):
@@ -104,41 +86,66 @@ def test_the_memory_limit_holds_and_is_reported_as_such(probe):
         pass
 
 
-def test_a_hung_step_is_stopped_with_its_children(probe, unusual_seconds):
-    with pytest.raises(FarmError, match="was stopped after"), probe("hang", timeout=1, seconds=unusual_seconds):
+def test_a_hung_step_is_stopped_with_its_children(probe):
+    with pytest.raises(FarmError, match="was stopped after"), probe("hang", timeout=3):
         pass
-    assert eventually(lambda: not processes_with(unusual_seconds))
+    assert "the child runs" in probe.log.read_text()
+    assert eventually(lambda: not is_locked(probe.data))
 
 
-def test_no_child_outlives_its_step(probe, unusual_seconds):
-    with probe("leave_child", seconds=unusual_seconds) as outcome:
+def test_no_child_outlives_its_step(probe):
+    with probe("leave_child") as outcome:
         assert outcome.jobs[0].error is None
-    assert eventually(lambda: not processes_with(unusual_seconds))
+    assert eventually(lambda: not is_locked(probe.data))
 
 
-def test_a_link_is_not_accepted_as_output(probe):
-    with pytest.raises(FarmError, match="not a plain file"), probe("leave_link"):
+@pytest.mark.parametrize("action", ["leave_link", "link_result"])
+def test_a_link_is_not_accepted_as_output(probe, action):
+    with pytest.raises(FarmError, match="not a plain file"), probe(action):
         pass
+
+
+def test_a_result_that_the_harness_did_not_write_is_refused(probe):
+    with pytest.raises(FarmError, match="another shape"), probe("forge", text='{"jobs": [7]}'):
+        pass
+
+
+BUILDER = """
+import sys, pathlib
+from modelfarm.core.events import Events
+from modelfarm.core.graph import Task
+from modelfarm.driver.background import opening_session
+from modelfarm.runtimes import protocol
+from modelfarm.runtimes.base import Launch, Resources
+from modelfarm.toolchains import task_code
+from modelfarm.toolchains.table import shipped_toolchains
+from farm import Farm
+
+folder, task_code.IMAGES, data = map(pathlib.Path, sys.argv[2:])
+job, toolchain, inputs = Farm(sys.argv[1], folder).job(folder), shipped_toolchains()["reference"], {"data": {"a": data}}
+launch = Launch("probe", Task("in_toolchain.probe"), toolchain, [{"action": "wait"}], inputs, Resources(2**28, 1), 900)
+with opening_session(job.store, job.runtime, Events()) as session:
+    protocol.running(job.runtime.execute, launch, session).__enter__()
+"""
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL], ids=lambda sent: sent.name)
-def test_a_stopped_builder_leaves_nothing_running_and_the_next_one_resumes(farm, tiny, tmp_path, sent):
-    modelfarm("images", "build", "--runtime", farm.runtime, "--store", farm.store).ok()
-    store = tmp_path / "store"
-    arguments = ["convert", tiny, "--to", "gguf:Q4_K_M", "--no-verify", "--store", store, "--out", tmp_path / "out"]
-    command = [sys.executable, "-m", "modelfarm", *arguments, "--runtime", farm.runtime]
+def test_a_step_ends_with_its_builder_and_the_next_command_removes_what_is_left(probe, farm, tmp_path, sent):
+    """test_soak.py stops whole builds, and checks that they resume."""
+    own = Farm(farm.runtime, tmp_path / "stopped")
     with subprocess.Popen(
-        command, stderr=subprocess.DEVNULL, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        [sys.executable, "-c", BUILDER, farm.runtime, own.folder, task_code.IMAGES, probe.data],
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+        stderr=subprocess.DEVNULL,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as builder:
-        assert eventually(lambda: processes_with("llama-imatrix") and any(store.glob("logs/*imatrix*")))
-        (step,) = [p for p in processes_with("llama-imatrix") if Path(p.info["cmdline"][0]).name == "llama-imatrix"]
-        step.suspend()  # so that it can only go by being stopped
+        assert eventually(lambda: is_locked(probe.data))
         builder.send_signal(sent)
-    assert eventually(lambda: not step.is_running() or step.status() == psutil.STATUS_ZOMBIE)
-    assert not (tmp_path / "out").exists()
+    assert eventually(lambda: not is_locked(probe.data))
 
-    assert farm(*arguments, *BARE).ok().started == ["tiny: write Q4_K_M"]
-    assert not list(store.glob("runs/*"))
+    job = own.job(tmp_path)
+    assert build(job, []) == []
+    assert not list(own.store.glob("runs/*"))
     if farm.runtime == "docker":
-        label = f"org.modelfarm.runs={store}/runs"
-        assert not farm.job(tmp_path).runtime.engine.api.containers(all=True, filters={"label": label})
+        label = f"org.modelfarm.runs={own.store}/runs"
+        assert not job.runtime.engine.api.containers(all=True, filters={"label": label})

@@ -84,6 +84,30 @@ def test_a_new_export_replaces_only_the_old_one(store, tmp_path):
     assert sorted(os.listdir(tmp_path / "cell")) == ["SHA256SUMS", "manifest.json", "new", "notes.txt"]
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[:20],
+        lambda text: "[]",
+        lambda text: text.replace('"size"', '"sizf"'),
+        lambda text: text.replace('"key": "a"', '"key": "b"'),
+        lambda text: text.replace('"sha256": "', '"sha256": "../'),
+    ],
+)
+def test_a_damaged_record_counts_as_absent(store, damage):
+    store.commit(Record("a", {"model": absorbed(store)}))
+    assert store.record("a")
+    (path := store.root / "records/a.json").write_text(damage(path.read_text()))
+    assert store.record("a") is None
+
+
+def test_an_output_that_is_a_hard_link_is_copied(store, tmp_path):
+    (mine := tmp_path / "mine").write_bytes(CONTENT)
+    (output := tmp_path / "output").hardlink_to(mine)
+    assert not store.path(store.absorb(output)).samefile(mine)
+    assert mine.stat().st_mode & 0o200
+
+
 def test_a_folder_with_other_files_is_not_made_a_store(tmp_path):
     (tmp_path / "runs").mkdir()
     with pytest.raises(UsageError, match="holds other files"):

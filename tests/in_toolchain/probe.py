@@ -1,5 +1,7 @@
 """A task that reports on, or misbehaves in, the place where it runs."""
 
+import ctypes
+import fcntl
 import os
 import socket
 import subprocess
@@ -38,12 +40,39 @@ def hoard(step):
     step.job.result = {"hoarded": len(hoarded)}
 
 
-def hang(step):
-    subprocess.run(["sleep", step.job.params["seconds"]], check=True)
-
-
 def leave_child(step):
-    subprocess.Popen(["sleep", step.job.params["seconds"]])
+    """The child holds a lock on the input for as long as it lives."""
+    with next(step.inputs["data"].iterdir()).open() as given:
+        fcntl.flock(given, fcntl.LOCK_EX)
+        child = subprocess.Popen(["sleep", "900"], stdin=given)
+    print("the child runs")
+    return child
+
+
+def wait(step):
+    leave_child(step).wait()
+
+
+def hang(step):
+    """Holding Python's lock, so that the harness's own deadline cannot end it."""
+    leave_child(step)
+    ctypes.PyDLL(None).sleep(900)
+
+
+def forge(step):
+    (step.job.out.parent / "result.json").write_text(step.job.params["text"])
+    os._exit(0)
+
+
+def link_result(step):
+    (step.job.out.parent / "result.json").symlink_to(next(step.inputs["data"].iterdir()))
+    os._exit(0)
+
+
+def fill(step):
+    with (step.job.out / "endless").open("wb") as file:
+        for _ in range(step.job.params["mib"]):
+            file.write(bytes(1 << 20))
 
 
 def leave_link(step):
