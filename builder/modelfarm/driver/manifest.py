@@ -35,7 +35,8 @@ def _verdict(cell: Cell, ledger: Ledger) -> dict[str, Any]:
     if not cell.checks:
         return {"status": "unverified", "metrics": {}, "notes": [], "checks": []}
     results = {step.label.rpartition(": ")[2]: _record(ledger, step).result for step in cell.checks}
-    if not all(result.keys() >= {"notes", "checks", "metrics", "sample"} for result in results.values()):
+    expected = {"notes", "checks"} if cell.not_run else {"notes", "checks", "metrics", "sample"}
+    if not all(result.keys() >= expected for result in results.values()):
         raise FarmError("a check gave no verdict.\nIf the model has its own code, do not trust it.")
     notes = list(dict.fromkeys(note for result in results.values() for note in result["notes"]))
     checks = [{"step": step, **check} for step, result in results.items() for check in result["checks"]]
