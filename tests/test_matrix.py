@@ -1,5 +1,6 @@
 import json
 import re
+import unicodedata
 
 import jsonschema
 import pytest
@@ -7,9 +8,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm import ROOT, modelfarm
+from farm import ROOT, linked_copy, modelfarm
 from modelfarm.backends import FORMATS
 from modelfarm.backends.gguf_types import BITS
+from modelfarm.cli.parser import make_parser
 from modelfarm.core.errors import UsageError
 from modelfarm.matrix.document import Document
 from modelfarm.matrix.load import load_matrix
@@ -124,6 +126,8 @@ target: []
         ("models: a/b\ntargets: {format: gguf, precision: Q4_0, calibration: absent.txt}", "is not a file"),
         ("toolchains: {x: {extends: llamacpp-git, repository: 'https://me:secret@git.invalid/x'}}", "or credentials"),
         ("models:\n\t- a/b", "m.yaml:2"),
+        ("models:\n\xa0\xa0- a/b", "m.yaml:2: it is indented with a no-break"),
+        ("models:\n  - ./tuned: final", "Put the name in quotes"),
         ("models: " + "[" * 5000, "may nest 16 deep"),
         ("models: &self [*self]", "may nest 16 deep"),
         (
@@ -146,6 +150,16 @@ def test_refusals_name_their_cause(load, text, cause):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows_reads_the_same(load, encoding):
     assert ids(load(TWO_MODELS.replace("\n", "\r\n").encode(encoding)).requests) == ids(load(TWO_MODELS).requests)
+
+
+@pytest.mark.parametrize("name", ["my model", "한국어 모델", "a, b: c", "1.7B", "-v2"])
+def test_a_folder_of_any_name_is_found_from_a_matrix_and_from_the_command_line(load, tiny, tmp_path, monkeypatch, name):
+    folder = linked_copy(tiny, tmp_path / unicodedata.normalize("NFD", name))
+    (model,) = load(f'models: "{name}"\ntargets: {{format: gguf, precision: F16}}').models
+    assert model.source == folder
+    monkeypatch.chdir(tmp_path)
+    typed = make_parser().parse_args(["convert", name, "--name", name, "--to", "gguf:F16"])
+    assert (typed.model.removeprefix("./"), typed.name) == (name, name)
 
 
 @given(st.lists(st.sampled_from(sorted(BITS)), min_size=1), st.randoms())

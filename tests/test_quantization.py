@@ -3,17 +3,15 @@
 import math
 import os
 import re
-import struct
 from dataclasses import replace
 
 import pytest
 from random_model import write_random_model
 
-from farm import BARE, checksums, edit_tensors, linked_copy, manifest
+from farm import BARE, checksums, linked_copy, manifest
 from modelfarm.backends.gguf_types import BITS
 from modelfarm.core.graph import Task
-
-MATRIX = "model.layers.1.mlp.down_proj.weight"
+from odd_models import MATRIX, set_weight
 
 
 def compare_with_upstream(farm, model, types, outtype, out, imatrix=True):
@@ -23,7 +21,9 @@ def compare_with_upstream(farm, model, types, outtype, out, imatrix=True):
     weighted = {cell.precision: "imatrix" in cell.artifact.inputs for cell in cells}
     matrix = {name: node for cell in cells for name, node in cell.artifact.inputs.items() if name == "imatrix"}
     params = {"name": model.name, "outtype": outtype, "types": weighted}
-    theirs = farm.run_task("upstream", cells[0], params, matrix, out / "theirs").manifest["files"]
+    theirs = farm.run_task(
+        "upstream", cells[0], params, {**matrix, "source": cells[0].source}, out / "theirs"
+    ).manifest["files"]
     ours = {result.cell.precision: result.manifest["files"][0]["sha256"] for result in results}
     assert ours == {file["name"]: file["sha256"] for file in theirs}
     return {kind: route for result in results for kind, route in result.manifest["artifact"]["encoded_by"].items()}
@@ -90,24 +90,18 @@ def test_sharded_pickles_give_the_same_file_as_safetensors(farm, tiny, tmp_path)
 
 
 def with_weight(tiny, folder, value):
-    def set_one(tensors):
-        dtype, shape, data = tensors[MATRIX]
-        at = 2 * 5 * shape[1]  # in a row that no sample takes
-        tensors[MATRIX] = (dtype, shape, data[:at] + struct.pack("<f", value)[2:] + data[at + 2 :])
-
-    edit_tensors(linked_copy(tiny, folder), set_one)
-    return folder
+    return set_weight(linked_copy(tiny, folder), value)
 
 
 def test_nan_is_refused_by_name_even_unverified(any_farm, tiny, tmp_path):
     ran = any_farm("convert", with_weight(tiny, tmp_path / "nan", math.nan), "--to", "gguf:BF16,Q8_0", *BARE)
-    assert all("blk.1.ffn_down.weight holds NaN" in cell["error"] for cell in ran.json["cells"])
+    assert all(f"{MATRIX} (blk.1.ffn_down.weight) holds NaN" in cell["error"] for cell in ran.json["cells"])
 
 
 def test_a_weight_beyond_float16_fails_only_the_types_that_cannot_hold_it(any_farm, tiny, tmp_path):
     ran = any_farm("convert", with_weight(tiny, tmp_path / "large", 1e5), "--to", "gguf:F16,BF16,Q8_0", *BARE)
     assert [cell["status"] for cell in ran.json["cells"]] == ["failed", "built", "built"]
-    assert "blk.1.ffn_down.weight holds 9.98e+04" in ran.json["cells"][0]["error"]
+    assert f"{MATRIX} (blk.1.ffn_down.weight) holds 9.98e+04" in ran.json["cells"][0]["error"]
 
 
 def test_a_users_calibration_text_changes_the_file(any_farm, tiny, tmp_path):

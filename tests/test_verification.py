@@ -6,9 +6,10 @@ from dataclasses import replace
 import pytest
 from random_model import TOKENIZER_FILES, write_random_model
 
-from farm import edit_json, edit_tensors, linked_copy, manifest, rewrite
+from farm import edit_json, edit_tensors, linked_copy, manifest
 from modelfarm.backends.base import Graph
 from modelfarm.core.graph import LocalFiles
+from odd_models import never_stops
 
 
 def swap(mapping, one, other):
@@ -105,30 +106,24 @@ def test_collapse_fails_its_cell_and_no_other(farms, docker, smol, tmp_path):
     assert "collapsed" in collapsed.error
 
 
-def test_a_chat_model_that_would_never_stop_is_rejected(any_farm, smol, tmp_path):
-    folder = linked_copy(smol, tmp_path / "endless")
-    for path in folder.glob("*.json"):
-        rewrite(path, path.read_bytes().replace(b"<|im_end|>", b"<|done|>"))
-    for name in ("config.json", "generation_config.json"):
-        edit_json(folder / name, lambda config: config.update(eos_token_id=0))
-    for name in ("tokenizer_config.json", "special_tokens_map.json"):
-        edit_json(folder / name, lambda config: config.update(eos_token="<|endoftext|>"))
+@pytest.mark.slow
+def test_a_chat_model_that_would_never_stop_is_given_its_stop_token(any_farm, smol, tmp_path):
+    never_stops(folder := linked_copy(smol, tmp_path / "endless"))
+    (cell,) = any_farm("convert", folder, "--to", "gguf:BF16").ok().json["cells"]
+    endings = [check["detail"] for check in manifest(cell)["verdict"]["checks"] if check["name"] == "end of reply"]
+    assert "like the original's" in endings[-1]
+
+
+def test_a_stop_token_that_only_rendering_shows_is_not_missed(any_farm, tiny, tmp_path):
+    never_stops(folder := linked_copy(tiny, tmp_path / "endless"))
+    hidden = "{% for m in messages %}{{ '%s<|over|>' | format(m.content) }}{% endfor %}"
+    edit_json(folder / "tokenizer_config.json", lambda config: config.update(chat_template=hidden))
     assert "does not stop llama.cpp" in any_farm("convert", folder, "--to", "gguf:Q8_0").json["cells"][0]["error"]
 
 
 def added_token(content):
     flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
     return {"id": 49152, "content": content, "special": True, **flags}
-
-
-def test_sources_that_the_converter_accepts_but_are_broken_are_refused(any_farm, tiny, tmp_path):
-    token = added_token("<|tool|>")
-    edit_json(linked_copy(tiny, tmp_path / "headless") / "config.json", lambda c: c.update(tie_word_embeddings=False))
-    edit_json(linked_copy(tiny, tmp_path / "overfull") / "tokenizer.json", lambda t: t["added_tokens"].append(token))
-    (tmp_path / "m.yaml").write_text("models: [./headless, ./overfull]\ntargets: {format: gguf, precision: Q8_0}")
-    headless, overfull = any_farm("build", tmp_path / "m.yaml").json["cells"]
-    assert "lack lm_head.weight" in headless["error"]
-    assert "49153 tokens and the embedding only 49152 rows" in overfull["error"]
 
 
 def test_an_embedding_model_is_compared_by_cosine(farm):

@@ -10,32 +10,24 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from modelfarm.core.errors import FarmError
-from modelfarm.core.graph import Cell, Needs, Node, Step, Task, Toolchain
+from modelfarm.core.graph import Cell, Layer, Needs, Node, Step, Task, Toolchain
 from modelfarm.core.units import MIB
 from modelfarm.matrix.entries import ExistingFile
 from modelfarm.sources.findings import Finding
 from modelfarm.sources.shape import CAUSAL, Shape
-from modelfarm.toolchains.table import shipped_toolchains
 
-from . import gguf_types
-from .architectures import architectures
+from . import gguf_models, gguf_types
 from .base import BackendTarget, Graph, Source, Switches
 from .reference import CHUNK_TOKENS, reference_step, transformers_memory, useful_cpus
 
 CONVERT = Task("llamacpp.tasks.convert")
+MMPROJ = Task("llamacpp.tasks.mmproj")
 IMATRIX = Task("llamacpp.tasks.imatrix")
 QUANTIZE = Task("llamacpp.tasks.quantize", batched=True, trusted=True)
 VERIFY = Task("llamacpp.tasks.verify")
-
-
-def _classes(config: Mapping[str, Any], part: str) -> set[str]:
-    """The converter goes by the model's class or by that of one of its parts."""
-    return {str(name) for given in (config, config.get(part) or {}) for name in (given.get("architectures") or ())[:1]}
-
-
-def _listed_toolchains() -> list[tuple[Toolchain, dict[str, list[str]]]]:
-    own = (toolchain for toolchain in shipped_toolchains().values() if toolchain.backend == GgufTarget.backend)
-    return [(toolchain, known) for toolchain in own if (known := architectures(toolchain))]
+_HEADER = ("header.gguf",)
+_SENSES = ("vision_config", "audio_config", "whisper_config")
+_IMAGE_MEMORY = 768 * MIB
 
 
 @dataclass(frozen=True)
@@ -46,12 +38,23 @@ class _Steps:
     toolchain: Toolchain
     graph: Graph
     suffix: str  # of labels
+    has_projector: bool
 
     def _add(
         self, what: str, task: Task, params: dict[str, object], inputs: dict[str, Node], needs: Needs, *after: Step
     ) -> Step:
-        label, inputs = f"{self.source.model.name}: {what}{self.suffix}", {"source": self.source.files, **inputs}
-        return self.graph.add(Step(label, task, self.toolchain, params, inputs, needs, after))
+        label, differing = f"{self.source.model.name}: {what}{self.suffix}", "metadata" if task is QUANTIZE else None
+        return self.graph.add(
+            Step(label, task, self.toolchain, params, inputs, needs, after, donors_differ_in=differing)
+        )
+
+    def _tensors(self) -> dict[str, Node]:
+        """The conversion, less all that a new name, README, chat template or stop token changes."""
+        weights = self.graph.view(Layer(self.source.files, only=("*.safetensors", "*.bin")))
+        return {"source": weights, "conversion": self.graph.view(Layer(self.convert(), without=_HEADER))}
+
+    def _converted(self) -> dict[str, Node]:
+        return {**self._tensors(), "metadata": self.graph.view(Layer(self.convert(), only=_HEADER))}
 
     def _inference(self, model_bytes: int, scratch: int) -> Needs:
         shape = self.source.shape
@@ -64,7 +67,12 @@ class _Steps:
         # Most tensors stay in the source files. GPT-2's are transposed, and so copied.
         copied = shape.weight_bytes if shape.model_type == "gpt2" else 0
         needs = Needs(transformers_memory(shape), mapped=copied, output=copied + 60 * shape.vocabulary)
-        return self._add("convert", CONVERT, {"name": self.source.model.name}, {}, needs)
+        return self._add("convert", CONVERT, {"name": self.source.model.name}, {"source": self.source.files}, needs)
+
+    def projector(self) -> Step:
+        shape = self.source.shape
+        needs = Needs(transformers_memory(shape), output=min(shape.weight_bytes, 1024 * MIB))
+        return self._add("mmproj", MMPROJ, {"name": self.source.model.name}, {"source": self.source.files}, needs)
 
     def imatrix(self, calibration: Path | None, *after: Step) -> Step:
         size = self.source.shape.weight_bytes
@@ -75,23 +83,26 @@ class _Steps:
             )
         else:
             what, texts = "imatrix", self.graph.texts("calibration.txt", "calibration-chat.json")
-        inputs: dict[str, Node] = {"conversion": self.convert(), "texts": texts}
+        inputs: dict[str, Node] = {**self._tensors(), "texts": texts}
         return self._add(what, IMATRIX, {}, inputs, self._inference(size, scratch=size), *after)
 
     def quantize(self, what: str, precision: str, imatrix: Node | None, *after: Step) -> Step:
         shape = self.source.shape
         size = int(shape.weights * gguf_types.predicted_bits(precision, shape.width) / 8)
-        inputs: dict[str, Node] = {"conversion": self.convert(), **({"imatrix": imatrix} if imatrix else {})}
+        inputs: dict[str, Node] = {**self._converted(), **({"imatrix": imatrix} if imatrix else {})}
         needs = Needs(250 * MIB + 600 * shape.vocabulary, output=size, cpus=useful_cpus(shape))
         return self._add(f"write {what}", QUANTIZE, {"precision": precision}, inputs, needs, *after)
 
     def verify(self, what: str, artifact: Step | None, lossless: bool) -> Step:
-        inputs: dict[str, Node] = {"conversion": self.convert(), "reference": reference_step(self.source, self.graph)}
+        inputs: dict[str, Node] = {**self._converted(), "reference": reference_step(self.source, self.graph)}
         if artifact:
             inputs["artifact"] = artifact
             needs = self._inference(2 * artifact.needs.output, scratch=0)  # repacked weights are a second copy
         else:
             needs = self._inference(self.source.shape.weight_bytes, scratch=self.source.shape.weight_bytes)
+            if self.has_projector:
+                inputs["mmproj"] = projector = self.projector()
+                needs = replace(needs, memory=needs.memory + projector.needs.output + _IMAGE_MEMORY)
         return self._add(f"verify {what}", VERIFY, {"lossless": lossless}, inputs, needs)
 
 
@@ -103,6 +114,7 @@ class GgufTarget(BackendTarget):
     imatrix: bool = Field(True, description="Use an importance matrix for types of 5 bits or fewer.")
     calibration: ExistingFile | None = Field(None, description="Your own UTF-8 text to compute that matrix from.")
     imatrix_file: ExistingFile | None = Field(None, description="A ready matrix in GGUF format, for any type.")
+    mmproj: bool = Field(True, description="Export the image or sound encoder of a model that has one.")
 
     def _uses_imatrix(self) -> bool:
         given = self.imatrix_file and self.precision not in gguf_types.FLOATS
@@ -114,7 +126,7 @@ class GgufTarget(BackendTarget):
         return ["no-imatrix"] if not self.imatrix and self.precision in gguf_types.GAIN_FROM_IMATRIX else []
 
     def meaning(self) -> object:
-        return self.limits(), self._uses_imatrix() and (self.imatrix_file, self.calibration)
+        return self.limits(), self.mmproj, self._uses_imatrix() and (self.imatrix_file, self.calibration)
 
     def conflict(self, toolchain: Toolchain) -> str | None:
         if self.precision in toolchain.row.get("lacks", ()):
@@ -127,19 +139,15 @@ class GgufTarget(BackendTarget):
 
     @classmethod
     def lacks(cls, config: Mapping[str, Any], shape: Shape, toolchain: Toolchain) -> Finding | None:
-        names = _classes(config, "text_config")
-        if not (known := architectures(toolchain)) or names & set(known["text"]):
-            return None
-        able = [other.name for other, known in _listed_toolchains() if names & set(known["text"])]
-        return Finding(
-            f"{toolchain.name} cannot convert {config['architectures'][0]} to GGUF",
-            f"Choose the toolchain {able[0]}."
-            if able
-            else "Choose another format or, if the model is new, a later llama.cpp as the toolchain llamacpp-git.",
-        )
+        return gguf_models.lacks(config, toolchain)
 
     def plan(self, cell: Cell, source: Source, graph: Graph, switches: Switches) -> Cell:
-        steps = _Steps(source, cell.toolchain, graph, f" ({self.toolchain})" if self.toolchain else "")
+        has_senses = self.mmproj and any(source.config.get(key) for key in _SENSES)
+        has_projector = has_senses and gguf_models.converts_projector(source.config, cell.toolchain)
+        if has_senses and not has_projector:
+            cell = replace(cell, notes=(*cell.notes, f"{cell.toolchain.name} has no mmproj for it: it reads only text"))
+        suffix = f" ({self.toolchain})" if self.toolchain else ""
+        steps = _Steps(source, cell.toolchain, graph, suffix, has_projector)
         variant = cell.id.partition("/gguf-")[2]
         what = "-".join([self.precision, *self.variant()])
         # A faulty conversion stops its cells before any time goes into them.
@@ -161,6 +169,6 @@ class GgufTarget(BackendTarget):
         artifact = steps.quantize(what, self.precision, imatrix, *checks)
         if switches.verify:
             checks += (steps.verify(what, artifact, lossless=self.precision in gguf_types.FLOATS),)
-        return replace(
-            cell, artifact=artifact, checks=checks, file_names={"model.gguf": f"{cell.model}-{variant}.gguf"}
-        )
+        names = {"model.gguf": f"{cell.model}-{variant}.gguf", "mmproj.gguf": f"mmproj-{cell.model}.gguf"}
+        folder = graph.view(artifact, steps.projector()) if has_projector else None
+        return replace(cell, artifact=artifact, folder=folder, checks=checks, file_names=names)

@@ -3,11 +3,28 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
+import sys
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from modelfarm import __version__
 from modelfarm.core.units import parse_size
+
+
+class _Parser(argparse.ArgumentParser):
+    def parse_known_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:
+        """A name or a path may begin with a dash, which argparse would take for an option's."""
+        words: list[str] = []
+        for word in sys.argv[1:] if args is None else args:
+            is_dashed = re.match(r"-[^-]", word) and word != "-h"
+            if is_dashed and words[-1:] in (["--name"], ["--only"]):
+                words[-1] += f"={word}"
+            else:
+                words.append(f"./{word}" if is_dashed and os.path.exists(word) else word)
+        return super().parse_known_args(words, namespace)
 
 
 def _size(text: str) -> int:
@@ -91,7 +108,7 @@ def _matrix_options(parser: argparse.ArgumentParser) -> None:
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="modelfarm",
         description="Convert Hugging Face models in pinned toolchains, and check each file against the original.",
         epilog="Example: modelfarm convert HuggingFaceTB/SmolLM2-135M-Instruct --to gguf:Q4_K_M,Q8_0",

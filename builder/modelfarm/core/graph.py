@@ -79,6 +79,7 @@ class Step:
     after: tuple[Step, ...] = ()
     gpus: GpuNeed | None = None  # where the output depends on the architecture, `params` holds it too
     commands: Sequence[Sequence[str]] = ()  # for `plan`, where they are known ahead; they follow from `params`
+    donors_differ_in: str | None = None  # it is handed an earlier result for which only this input was different
 
 
 @dataclass(frozen=True)

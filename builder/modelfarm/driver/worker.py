@@ -16,6 +16,7 @@ from modelfarm.sources.fetch import fetch
 from modelfarm.store.records import Record
 from modelfarm.store.store import Store
 
+from .donors import with_donors
 from .ledger import Work
 from .scheduling import Batch
 
@@ -64,6 +65,7 @@ def _run_steps(steps: list[Step], assignment: Assignment, store: Store, runtime:
         assignment.resources,
         _LEAST_SECONDS + _SECONDS_PER_GIB * (batch.needs.mapped + batch.disk) / GIB,
     )
+    launch = with_donors(launch, steps, [assignment.keys[step] for step in steps], assignment.inputs, store, runtime)
     session.log(batch.label).write_bytes(b"")
     results: Results = {}
     installation = runtime.installed(first.toolchain)

@@ -5,7 +5,9 @@ Every scalar stays the text that was typed, so `24.10` and `no` are never change
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from json import detect_encoding
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +41,9 @@ class Document:
             raise UsageError(f"{path}: {error.strerror}.\nName a matrix file, or use `modelfarm convert`.") from None
         if len(text) > MOST_BYTES:
             raise UsageError(f"{path} is larger than 1 MiB.\nUse lists as axes, or split the matrix.")
+        if pasted := re.search(r"(?m)^[ -]*[\xa0\u3000]", decoded := text.decode(detect_encoding(text), "replace")):
+            line = decoded.count("\n", 0, pasted.end()) + 1
+            raise UsageError(f"{path}:{line}: it is indented with a no-break or wide space.\nUse ordinary spaces.")
         try:
             document._refuse_deep_nesting(text)
             document.data = document._plain(yaml.compose(text, YamlLoader), ())

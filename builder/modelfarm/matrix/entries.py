@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
+from unicodedata import normalize
 
 from pydantic import (
     AfterValidator,
@@ -36,7 +37,10 @@ class Surroundings:
     folder: Path
 
     def path(self, typed: str | Path) -> Path:
-        return self.folder / os.path.expanduser(typed)
+        """A folder from macOS has its Hangul and accents decomposed, and looks the same as what is typed."""
+        text = os.path.expanduser(typed)
+        spellings = [self.folder / form for form in (text, normalize("NFD", text), normalize("NFC", text))]
+        return next(filter(os.path.exists, spellings), spellings[0])
 
 
 def as_list(value: Any) -> list[Any]:

@@ -151,6 +151,9 @@ class _Reader:
         models: dict[str, Model] = {}
         for place, data in self._section("models"):
             data = {"source": data} if isinstance(data, str) else data
+            if isinstance(data, dict) and (split := next((key for key in data if "/" in key), None)):
+                self._mistake((*place, split), f"`{split}` is cut off at a comma or colon. Put the name in quotes.")
+                continue
             if not (entry := read_entry(self._document, ModelEntry, data, place, self._context)):
                 continue
             folder, source = self._context.path(entry.source), self._located(entry.source, entry.source)

@@ -92,10 +92,6 @@ class _Examination:
             self._tokenizer(texts, weights.tensors or {}, adapted or {})
         result.mended, portable = texts.differing_from(stored), texts.fork()
         self._do("its config or tokenizer", lambda: make_portable(portable))
-        if rows := fit.embedding_rows(adapted or {}):  # the adapter brings a resized embedding
-            config = portable.draft(CONFIG)
-            config.get("text_config", config)["vocab_size"] = rows[0]
-            portable.write(CONFIG, config)
         result.portable, result.config = portable.differing_from(texts.contents), portable.json(CONFIG)
         sizes = {name: listing.sizes[name] for name in result.files if name in texts or name not in small}
         self._do(CONFIG, lambda: self._shape(sizes, portable))

@@ -64,6 +64,8 @@ def _scaling(rope: dict[str, Any], model_type: str) -> dict[str, Any] | None:
 
 def _rotary(section: dict[str, Any], model_type: str) -> None:
     rope, scaling = section.get("rope_parameters") or {}, section.get("rope_scaling") or {}
+    if scaling == _scaling(rope.get("full_attention") or rope, model_type):  # it is said both ways already
+        scaling = {}
     if _is_layered(rope):
         if keys := next((keys for start, keys in _LAYERED.items() if model_type.startswith(start)), None):
             full = rope.get("full_attention") or {}

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import resource
 from itertools import accumulate
 from pathlib import Path
@@ -19,18 +20,29 @@ from harness.step import Step, StepError
 from .gguf_header import Tensor, header_bytes, padding, read_header
 
 HEADER = "header.gguf"
+BARE_HEADER = "bare.gguf"  # without what only describes the model
+SOURCE_NAMES = "names.json"
 EXTENTS = "extents.npy"
 FILES = "files.json"
 COMPUTED = "computed.tensors"
 # An address is a file's number and a byte offset in one integer.
 OFFSET_BITS = 48
 _COPY_BYTES = 1 << 22
+_DESCRIPTIVE = re.compile(
+    r"general\.(?!architecture|type|file_type|quantization_version|alignment).*"
+    r"|tokenizer\.chat_template.*|tokenizer\.ggml\.(eos|eot|eom|padding|mask)_token_id"
+)
+
+
+def write_bare_header(folder: Path) -> None:
+    header = read_header(folder / HEADER)
+    metadata = {key: value for key, value in header.metadata.items() if not _DESCRIPTIVE.fullmatch(key)}
+    (folder / BARE_HEADER).write_bytes(header_bytes(metadata, header.tensors.values()))
 
 
 class Conversion:
-    def __init__(self, step: Step) -> None:
-        folder, source = step.inputs["conversion"], step.inputs["source"]
-        header = read_header(folder / HEADER)
+    def __init__(self, header_file: Path, folder: Path, source: Path) -> None:
+        header, self._folder = read_header(header_file), folder
         self.metadata, self.tensors = header.metadata, header.tensors
         self._starts = dict(
             zip(self.tensors, accumulate((t.size for t in self.tensors.values()), initial=0), strict=False)
@@ -41,6 +53,17 @@ class Conversion:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, soft + len(names)), hard))
         self._files = [os.open((folder if name == COMPUTED else source) / name, os.O_RDONLY) for name in names]
+
+    @classmethod
+    def of(cls, step: Step) -> Conversion:
+        """A step that is not given the metadata does not run again when that changes."""
+        folder = step.inputs["conversion"]
+        header = step.inputs["metadata"] / HEADER if "metadata" in step.inputs else folder / BARE_HEADER
+        return cls(header, folder, step.inputs["source"])
+
+    def describe(self, tensor: Tensor) -> str:
+        origin = json.loads((self._folder / SOURCE_NAMES).read_bytes()).get(tensor.name)
+        return f"{origin} ({tensor.name})" if origin else tensor.name
 
     def read(self, tensor: Tensor, first_row: int, rows: int) -> NDArray[np.uint8]:
         data = np.empty((rows, tensor.row_bytes), np.uint8)

@@ -11,6 +11,7 @@ import logging
 import os
 import sys
 import zipfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -27,8 +28,9 @@ with uncollected():
     from transformers import AutoTokenizer  # noqa: F401  (the converter imports it later, with the collector on)
 
     from . import tools
-    from .conversion import COMPUTED, EXTENTS, FILES, HEADER
+    from .conversion import COMPUTED, EXTENTS, FILES, HEADER, SOURCE_NAMES, write_bare_header
     from .extents import DTYPES, SourceFiles, find_extents
+    from .stop_tokens import add_stop_tokens
 
 
 _OUTTYPES = {"bfloat16": "bf16", "float16": "f16", "float32": "f32"}
@@ -37,16 +39,39 @@ _OUTTYPES = {"bfloat16": "bf16", "float16": "f16", "float32": "f32"}
 class _Interception:
     """Takes the place of the converter's tensor writing, and watches the calls that lead up to it."""
 
-    def __init__(self, step: Step) -> None:
-        self._step = step
+    def __init__(self, step: Step, out: Path) -> None:
+        self._step, self._out = step, out
+        self._reading: str | None = None
+        self._source_names: dict[str, str] = {}
         self._files = SourceFiles()
         self._uncast: dict[int, Any] = {}
         self._quantize, self._load = gguf.quants.quantize, torch.load
 
-    def install(self) -> None:
+    def install(self, model_class: Any) -> None:
+        get_tensors, add_tensor = model_class.get_tensors, gguf.GGUFWriter.add_tensor
+        write_header = gguf.GGUFWriter.write_header_to_file
+
+        def add_named(writer: Any, name: str, *args: Any, **options: Any) -> None:
+            if self._reading and "_exps" not in name:  # stacked experts come from many tensors
+                self._source_names[name] = self._reading
+            add_tensor(writer, name, *args, **options)
+
+        def write_with_stop_tokens(writer: Any, *args: Any, **options: Any) -> None:
+            add_stop_tokens(writer, self._step.inputs["source"])
+            write_header(writer, *args, **options)
+
+        model_class.get_tensors = lambda model: self._weights(get_tensors(model))
+        gguf.GGUFWriter.add_tensor, gguf.GGUFWriter.write_header_to_file = add_named, write_with_stop_tokens
         gguf.quants.quantize = self._remember_cast
         torch.load = self._remember_mapping
         gguf.GGUFWriter.write_tensors_to_file = lambda writer, **_: self._write(writer)
+
+    def _weights(self, tensors: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+        """GPT-2 checkpoints store their causal masks, which are not weights. The converter stops on them."""
+        for name, tensor in tensors:
+            if not name.endswith((".attn.bias", ".attn.masked_bias")):
+                self._reading = name
+                yield name, tensor
 
     def _remember_cast(self, data: Any, kind: Any) -> Any:
         cast = self._quantize(data, kind)
@@ -78,7 +103,7 @@ class _Interception:
 
     def _write(self, writer: Any) -> None:
         writer.write_ti_data_to_file()
-        (tensors,), out = writer.tensors, self._step.job.out
+        (tensors,), out = writer.tensors, self._out
         placed = []
         with (out / COMPUTED).open("wb") as computed:
             for index, (name, info) in enumerate(tensors.items()):
@@ -88,14 +113,7 @@ class _Interception:
                     raise StepError(f"the converter gave {name} a size that its shape does not have.")
         np.save(out / EXTENTS, np.concatenate(placed).astype(np.int64))
         (out / FILES).write_text(json.dumps(self._files.names))
-
-
-def _skip_attention_masks(model_class: Any) -> None:
-    """GPT-2 checkpoints store their causal masks, which are not weights. The converter stops on them."""
-    get_tensors = model_class.get_tensors
-    model_class.get_tensors = lambda model: (
-        (name, tensor) for name, tensor in get_tensors(model) if not name.endswith((".attn.bias", ".attn.masked_bias"))
-    )
+        (out / SOURCE_NAMES).write_text(json.dumps(self._source_names))
 
 
 class _LastError(logging.Handler):
@@ -106,6 +124,11 @@ class _LastError(logging.Handler):
 
 
 def run(step: Step) -> None:
+    convert(step, step.job.out)
+    write_bare_header(step.job.out)
+
+
+def convert(step: Step, out: Path, *options: str) -> None:
     tools.record_version(step)
     step.versions.update(torch=str(torch.__version__), transformers=transformers.__version__)
     torch.set_num_threads(step.threads)
@@ -114,15 +137,14 @@ def run(step: Step) -> None:
     folder.parent.mkdir()
     folder.symlink_to(step.inputs["source"])
     script, precision = os.environ["LLAMA_CONVERTER"], _OUTTYPES[stored_dtype(folder)]
-    sys.argv = step.record(script, folder, "--outtype", precision, "--outfile", step.job.out / HEADER)
+    sys.argv = step.record(script, folder, "--outtype", precision, "--outfile", out / HEADER, *options)
     sys.path.insert(0, str(Path(script).parent))
-    _Interception(step).install()
     mend_auto_tokenizer()
     last_error = _LastError(logging.ERROR)
     logging.getLogger("hf-to-gguf").addHandler(last_error)
     try:
         converter = importlib.import_module(Path(script).stem)
-        _skip_attention_masks(converter.ModelBase)
+        _Interception(step, out).install(converter.ModelBase)
         converter.main()
     except StepError:
         raise

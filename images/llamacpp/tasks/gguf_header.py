@@ -105,7 +105,7 @@ def read_header(path: Path) -> Header:
     return Header(metadata, tensors, {name: start + offset for name, offset in offsets.items()})
 
 
-def _string(text: str) -> bytes:
+def string_bytes(text: str) -> bytes:
     return struct.pack("<Q", len(text.encode())) + text.encode()
 
 
@@ -114,8 +114,8 @@ def header_bytes(metadata: dict[str, bytes], tensors: Iterable[Tensor]) -> bytes
     entries, offset = [], 0
     for tensor in tensors:
         rank = len(tensor.dims)
-        entries.append(_string(tensor.name) + struct.pack(f"<I{rank}QIQ", rank, *tensor.dims, tensor.type, offset))
+        entries.append(string_bytes(tensor.name) + struct.pack(f"<I{rank}QIQ", rank, *tensor.dims, tensor.type, offset))
         offset += tensor.size + len(padding(tensor.size))
     counts = struct.pack("<QQ", len(entries), len(metadata))
-    header = b"".join([MAGIC, counts, *(_string(key) + value for key, value in metadata.items()), *entries])
+    header = b"".join([MAGIC, counts, *(string_bytes(key) + value for key, value in metadata.items()), *entries])
     return header + padding(len(header))

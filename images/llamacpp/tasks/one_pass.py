@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,11 +13,12 @@ from gguf import GGMLQuantizationType
 from numpy.typing import NDArray
 
 from harness.output_file import OutputFile
-from harness.step import Job, Step, StepError
+from harness.step import Job, Step
 
 from . import kernels
 from .conversion import Conversion
 from .encoder import Encoder, widen
+from .finite import LARGEST_FLOAT16, overflow, require_finite
 from .gguf_header import Tensor, header_bytes, padding
 from .importance import Importance
 from .specimen import Layout
@@ -26,7 +26,6 @@ from .specimen import Layout
 MODEL_FILE = "model.gguf"
 _CHUNK_WEIGHTS = 1 << 19
 _CHUNKS_PER_THREAD = 4
-_LARGEST_FLOAT16 = 65504.0
 
 
 @dataclass(frozen=True)
@@ -47,11 +46,8 @@ class _Output:
 _Encoded = dict[GGMLQuantizationType, NDArray[np.uint8]]
 
 
-def finite_peak(tensor: Tensor, rows: NDArray[np.float32]) -> float:
-    peak = float(kernels.largest_magnitude(rows))
-    if not math.isfinite(peak):
-        raise StepError(f"{tensor.name} holds NaN or infinity.\nUse a checkpoint from before the training diverged.")
-    return peak
+def finite_peak(conversion: Conversion, tensor: Tensor, rows: NDArray[np.float32]) -> float:
+    return require_finite(conversion, tensor, float(kernels.largest_magnitude(rows)))
 
 
 def _overflowed(data: NDArray[np.uint8], kind: GGMLQuantizationType) -> bool:
@@ -115,16 +111,13 @@ class OnePass:
         rows = widen(encoded[tensor.type], tensor.type)
         if rows is None:
             return encoded
-        peak = finite_peak(tensor, rows)
+        peak = finite_peak(self._conversion, tensor, rows)
         for output in self._outputs:
             kind = output.layout.tensors[tensor.name].type
             if kind not in encoded:
                 encoded[kind] = self._encoder.encode(kind, rows, chunk.importance)
-            if peak > _LARGEST_FLOAT16 and _overflowed(encoded[kind], kind):
-                output.job.error = (
-                    f"{tensor.name} holds {peak:.3g}, which overflows the 16-bit floats of {kind.name}.\n"
-                    "Build BF16 or F32 instead."
-                )
+            if peak > LARGEST_FLOAT16 and _overflowed(encoded[kind], kind):
+                output.job.error = overflow(self._conversion, tensor, peak, kind.name)
         return encoded
 
     def _write(self, output: _Output, window: list[tuple[_Chunk, _Encoded]]) -> None:

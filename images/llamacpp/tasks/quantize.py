@@ -13,7 +13,9 @@ from harness.step import Job, Step, StepError
 
 from . import tools
 from .conversion import Conversion
+from .donors import copy_tensors, donor_for
 from .encoder import Encoder, Sample, widen
+from .finite import LARGEST_FLOAT16, finite_peaks, overflow
 from .gguf_header import is_gguf, read_header
 from .importance import FILE as IMATRIX_FILE
 from .importance import Importance
@@ -26,7 +28,7 @@ _LEAST_COVERAGE = 0.5
 def run(step: Step) -> None:
     tools.record_version(step)
     step.versions["numba"] = numba.__version__
-    conversion, options, matrix = Conversion(step), [], None
+    conversion, options, matrix = Conversion.of(step), [], None
     if "imatrix" in step.inputs:
         # Its path goes into the metadata, so it is given by a name that is the same everywhere.
         matrix = Path(IMATRIX_FILE)
@@ -43,7 +45,7 @@ def run(step: Step) -> None:
     specimen = Specimen(step, conversion, options)
     for name, raw in specimen.samples.items():
         if (rows := widen(raw, conversion.tensors[name].type)) is not None:
-            finite_peak(conversion.tensors[name], rows)
+            finite_peak(conversion, conversion.tensors[name], rows)
     with ThreadPoolExecutor(step.threads) as pool:
         layouts = list(pool.map(lambda job: _layout(specimen, job), step.jobs))
     unmatched = {
@@ -53,14 +55,19 @@ def run(step: Step) -> None:
     }
 
     one_pass, by_upstream = OnePass(step, conversion, importance, encoder), []
-    for job, layout in zip(step.jobs, layouts, strict=True):
+    for number, (job, layout) in enumerate(zip(step.jobs, layouts, strict=True)):
         if layout and matrix:
             _check_coverage(job, layout, conversion, importance)
         if job.error:
             continue
+        donor = donor_for(step, number)
+        is_copied = donor and layout and copy_tensors(donor, job, layout)
         if layout and unmatched.isdisjoint(tensor.type for tensor in layout.tensors.values()):
-            one_pass.add(job, layout)
+            if not is_copied:
+                one_pass.add(job, layout)
             _note_routes(job, layout, conversion, encoder)
+        elif is_copied:
+            _note_upstream(job)
         else:
             by_upstream.append(job)
     one_pass.run()
@@ -119,14 +126,22 @@ def _note_routes(job: Job, layout: Layout, conversion: Conversion, encoder: Enco
 
 
 def _run_llama_quantize(step: Step, conversion: Conversion, options: list[str], jobs: list[Job]) -> None:
+    tensor, peak = max(finite_peaks(conversion).items(), key=lambda item: item[1])
     whole = conversion.assemble(Path("whole.gguf"))
     for job in jobs:
+        if job.params["precision"] == "F16" and peak > LARGEST_FLOAT16:
+            job.error = overflow(conversion, tensor, peak, "F16")
+            continue
         try:
             step.run("llama-quantize", *options, whole, job.out / MODEL_FILE, job.params["precision"], step.threads)
         except StepError as error:
             job.error = str(error)
-        job.result["encoded_by"] = {"all": "llama-quantize"}
-        job.result["notes"].append("llama-quantize wrote the whole file: the fast path does not match this toolchain")
+        _note_upstream(job)
+
+
+def _note_upstream(job: Job) -> None:
+    job.result["encoded_by"] = {"all": "llama-quantize"}
+    job.result["notes"].append("llama-quantize wrote the whole file: the fast path does not match this toolchain")
 
 
 def _describe(job: Job) -> None:

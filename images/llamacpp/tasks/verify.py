@@ -17,6 +17,7 @@ from .checks.generation import check_generation
 from .checks.outputs import check_embeddings, check_predictions
 from .checks.structure import check_structure
 from .checks.text import check_template, check_tokenizer
+from .checks.vision import check_projector
 from .conversion import Conversion
 
 _LEAST_CONTEXT = 256
@@ -24,7 +25,7 @@ _LEAST_CONTEXT = 256
 
 def run(step: Step) -> None:
     tools.record_version(step)
-    verdict, conversion, lossless = Verdict(), Conversion(step), step.job.params["lossless"]
+    verdict, conversion, lossless = Verdict(), Conversion.of(step), step.job.params["lossless"]
     reference = json.loads((step.inputs["reference"] / "reference.json").read_bytes())
     if "artifact" in step.inputs:
         (model,) = step.inputs["artifact"].glob("*.gguf")
@@ -47,5 +48,8 @@ def run(step: Step) -> None:
         with server.serving(step, model, _LEAST_CONTEXT, "--embeddings"):
             check_tokenizer(verdict, reference["tokenizations"])
             check_embeddings(verdict, reference["embeddings"], lossless)
+    if "mmproj" in step.inputs:
+        step.progress(0.8, "reading images")
+        check_projector(step, verdict, model, step.inputs["mmproj"] / "mmproj.gguf")
     remedy = "Check the model's config and tokenizer files, or try another toolchain." if lossless else "Use more bits."
     verdict.deliver(step.job, remedy)
