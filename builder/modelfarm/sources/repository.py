@@ -36,8 +36,8 @@ class Repository:
 
     def _stored(self, name: str) -> Path | None:
         listed = self._files[name]
-        path = self._store.path(File(listed.sha256 or "", listed.size))
-        return path if listed.sha256 and self._store.hashes.matches(path, listed.sha256) else None
+        file = File(listed.sha256 or "", listed.size)
+        return self._store.path(file) if file.sha256 and self._store.has(file) else None
 
     def read(self, name: str) -> bytes:
         if path := self._stored(name):
