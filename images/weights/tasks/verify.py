@@ -25,7 +25,7 @@ with uncollected():
 
     from .cast import PRECISIONS
 
-_FEWEST_TIMED = 4
+_TIMED_TOKENS = 8
 
 
 def _check_dtype(verdict: Verdict, model: Any, wanted: torch.dtype) -> None:
@@ -61,7 +61,11 @@ def _check_generation(verdict: Verdict, model: Any, tokenizer: Any, reference: d
     verdict.sample = tokenizer.decode(reply, skip_special_tokens=True)
     detail = f"{len(reply)} tokens: {verdict.sample!r}" if all(finite) else f"its activations overflow {model.dtype}"
     verdict.check("generation", all(finite), detail)
-    if len(moments) >= _FEWEST_TIMED:  # from the first token on, which leaves out the prompt
+    if all(finite) and len(moments) < _TIMED_TOKENS:
+        moments.clear()
+        lengths = {"min_new_tokens": _TIMED_TOKENS, "max_new_tokens": _TIMED_TOKENS}
+        generator(prompt, add_special_tokens=False, **greedy | lengths)
+    if len(moments) > 1:  # from the first token on, which leaves out the prompt
         verdict.metrics["tokens_per_second"] = round((len(moments) - 1) / (moments[-1] - moments[0]), 1)
     if chat and chat["end_of_turn"] is not None:
         stops = generator.generation_config.eos_token_id

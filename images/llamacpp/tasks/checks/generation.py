@@ -8,7 +8,7 @@ from harness.verdict import Verdict
 
 from ..server import ask
 
-_FEWEST_TIMED = 4
+_TIMED_TOKENS = 8
 
 
 def _complete(prompt: list[int], tokens: int, **options: Any) -> dict[str, Any]:
@@ -20,10 +20,12 @@ def _ends(answer: dict[str, Any]) -> bool:
     return bool(answer["stop_type"] == "eos")
 
 
-def _record_speed(verdict: Verdict, answer: dict[str, Any]) -> None:
+def _record_speed(verdict: Verdict, prompt: list[int], answer: dict[str, Any]) -> None:
     """The first token comes with the prompt, and its time is not among the predicted ones'."""
+    if len(answer["tokens"]) < _TIMED_TOKENS:
+        answer = _complete(prompt, _TIMED_TOKENS, ignore_eos=True)
     count, milliseconds = answer["timings"]["predicted_n"], answer["timings"]["predicted_ms"]
-    if count >= _FEWEST_TIMED and milliseconds:
+    if count > 1 and milliseconds:
         verdict.metrics["tokens_per_second"] = round(1000 * (count - 1) / milliseconds, 1)
 
 
@@ -32,7 +34,7 @@ def check_generation(verdict: Verdict, original: dict[str, Any], chat: dict[str,
     answer = _complete(prompt, original["limit"])
     verdict.sample = answer["content"]
     verdict.check("generation", bool(answer["tokens"]), f"{len(answer['tokens'])} tokens: {answer['content']!r}")
-    _record_speed(verdict, answer)
+    _record_speed(verdict, prompt, answer)
     if not chat:
         return
 
