@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from modelfarm.backends.attention_cache import cache_per_token
 from modelfarm.backends.base import BackendTarget, Graph, Switches
 from modelfarm.backends.entry import entry_of
 from modelfarm.backends.source import source_of
@@ -31,6 +32,7 @@ def plan_cells(
                 cell,
                 origin=found.origin,
                 entry=entry_of(request, switches),
+                cache_per_token=cache_per_token(found.config, found.shape),
                 source=graph.add(found.stored),
                 notes=found.notes,
                 limits=target.limits(),

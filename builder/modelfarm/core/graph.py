@@ -119,6 +119,7 @@ class Cell:
     toolchain: Toolchain
     origin: Mapping[str, str] = field(default_factory=dict)
     entry: Mapping[str, Any] = field(default_factory=dict)  # what was asked for, in a matrix's words
+    cache_per_token: int = 0  # bytes that each token of context takes when it runs
     source: Node | None = None  # the model's files as they are stored
     notes: tuple[str, ...] = ()  # what was mended in them
     artifact: Step | None = None

@@ -98,6 +98,7 @@ def manifest_of(cell: Cell, ledger: Ledger, runtime: Runtime) -> dict[str, Any]:
         "source": {**cell.origin, **source_listing(cell, ledger), "notes": list(cell.notes)},
         "files": _listing(exported_files(cell, ledger)),
         "artifact": steps[cell.artifact].result,
+        "cache_per_token": cell.cache_per_token,
         "verdict": _verdict(cell, ledger),
         "steps": [
             {

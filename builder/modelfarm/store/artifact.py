@@ -102,6 +102,8 @@ class Manifest(_Part):
     source: Origin = Field(default_factory=Origin)
     artifact: Made = Field(default_factory=Made)
     verdict: Verdict = Field(default_factory=Verdict)
+    cache_per_token: int = 0
+    built_files: list[Listed] = []  # where `publish` has split or cleaned them
     steps: list[StepRun] = []
     toolchains: dict[str, Identity] = {}
     entry: Entry | None = None
