@@ -2,36 +2,50 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import ClassVar
 
+from pydantic import Field, field_validator
+
 from modelfarm.core.graph import Cell, Needs, Node, Step, Task, Toolchain
-from modelfarm.core.units import MIB
+from modelfarm.core.units import GIB, MIB, parse_size
 
 from .base import BackendTarget, Graph, Source, Switches
 from .folders import FLOAT_SPELLINGS, companions, weights_and_config
 from .reference import model_params, reference_step, running_needs, useful_cpus
 
 VERIFY = Task("weights.tasks.verify")
+_SHARD_SIZE = 2 * GIB
 _BYTES = {"fp32": 4, "fp16": 2, "bf16": 2}
 
 
-def cast_step(source: Source, toolchain: Toolchain, graph: Graph, precision: str) -> Step:
+def cast_step(source: Source, toolchain: Toolchain, graph: Graph, precision: str, shard_size: int = _SHARD_SIZE) -> Step:
     task = Task("weights.tasks.cast", trusted=not source.shape.pickled)
     needs = Needs(280 * MIB, output=source.shape.weights * _BYTES[precision], cpus=useful_cpus(source.shape))
     label, inputs = f"{source.model.name}: write safetensors {precision}", {"source": weights_and_config(source, graph)}
-    return graph.add(Step(label, task, toolchain, {"precision": precision}, inputs, needs))
+    return graph.add(Step(label, task, toolchain, {"precision": precision, "shard_size": shard_size}, inputs, needs))
 
 
 class SafetensorsTarget(BackendTarget):
     backend: ClassVar[str] = "weights"
     precisions: ClassVar[dict[str, str]] = FLOAT_SPELLINGS
 
+    shard_size: str = Field("2G", description="About how large each file may be.")
+
+    @field_validator("shard_size")
+    @classmethod
+    def _is_a_size(cls, typed: str) -> str:
+        with suppress(ValueError):
+            if parse_size(typed) >= MIB:
+                return typed
+        raise ValueError(f"`{typed}` is no size of 1M or more. Write one such as 500M or 5G.")
+
     def meaning(self) -> object:
-        return self.limits()
+        return self.limits(), parse_size(self.shard_size)
 
     def plan(self, cell: Cell, source: Source, graph: Graph, switches: Switches) -> Cell:
-        artifact = cast_step(source, cell.toolchain, graph, self.precision)
+        artifact = cast_step(source, cell.toolchain, graph, self.precision, parse_size(self.shard_size))
         folder, checks = graph.view(*companions(source), artifact), []
         if switches.verify:
             params = {**model_params(source), "precision": self.precision}

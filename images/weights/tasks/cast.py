@@ -20,7 +20,6 @@ with uncollected():
     from .stored import DTYPES, Stored, stored_tensors
 
 PRECISIONS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-_LARGEST_SHARD = 2_000_000_000
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 _BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 _INFINITY = {torch.float16: 0x7C00, torch.bfloat16: 0x7F80, torch.float32: 0xFF << 23, torch.float64: 0x7FF << 52}
@@ -36,10 +35,10 @@ def _size(tensor: Stored, wanted: torch.dtype) -> int:
     return int(tensor.count * _dtype_for(tensor, wanted).itemsize)
 
 
-def _shards(tensors: list[Stored], wanted: torch.dtype) -> list[list[Stored]]:
+def _shards(tensors: list[Stored], wanted: torch.dtype, largest: int) -> list[list[Stored]]:
     """Of about equal size, since they are written side by side."""
     total = sum(_size(tensor, wanted) for tensor in tensors)
-    share, done = total / math.ceil(total / _LARGEST_SHARD), 0
+    share, done = total / math.ceil(total / largest), 0
     shards: dict[int, list[Stored]] = {}
     for tensor in tensors:
         shards.setdefault(int((done + _size(tensor, wanted) / 2) // share), []).append(tensor)
@@ -102,7 +101,7 @@ def run(step: Step) -> None:
     source, job = step.inputs["source"], step.job
     wanted, config = PRECISIONS[job.params["precision"]], json.loads((source / "config.json").read_bytes())
     tensors = stored_tensors(source, ties=config.get("tie_word_embeddings", True))
-    shards, written = _shards(tensors, wanted), []
+    shards, written = _shards(tensors, wanted, job.params["shard_size"]), []
     names = [f"model-{index + 1:05}-of-{len(shards):05}.safetensors" for index in range(len(shards))]
     files = dict(zip(names if len(shards) > 1 else ["model.safetensors"], shards, strict=True))
 

@@ -1,0 +1,24 @@
+"""Save a small random model of any class, as transformers itself would."""
+
+import shutil
+
+import torch
+import transformers
+
+
+def run(step):
+    for job in step.jobs:
+        params = job.params
+        torch.manual_seed(0)
+        model_class = getattr(transformers, params["class"])
+        model = model_class(model_class.config_class(**params["config"]))
+        with torch.no_grad():
+            for name, factor in params.get("scale", {}).items():
+                model.get_parameter(name).mul_(factor)
+        model.save_pretrained(job.out)
+        if "pickle" in params:
+            (job.out / "model.safetensors").unlink()
+            weights = {**model.state_dict(), **{name: torch.tensor(value) for name, value in params["pickle"].items()}}
+            torch.save(weights, job.out / "pytorch_model.bin")
+        for path in step.inputs["tokenizer"].iterdir() if "vocab_size" in params["config"] else ():
+            shutil.copyfile(path, job.out / path.name)
