@@ -30,6 +30,7 @@ from modelfarm.store.store import Store
 LADDER = "Q2_K Q3_K_S Q3_K_M Q3_K_L IQ4_XS Q4_0 Q4_K_S Q4_K_M Q5_K_S Q5_K_M Q6_K Q8_0".split()  # noqa: SIM905
 BARE = ("--no-imatrix", "--no-verify")
 SMALL, LARGE = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+ONNX_MODELS = {"google-bert/bert-base-uncased": "fill-mask", SMALL: "text-generation-with-past"}
 THREADS = os.cpu_count() or 1
 AVX2_ONLY = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+f16c,+fma,+bmi,+bmi2"}
 WORK = home() / "bench"
@@ -38,7 +39,7 @@ WORK = home() / "bench"
 @dataclass(frozen=True)
 class Timing:
     seconds: float
-    files: dict[str, str]  # the SHA-256 of each type's
+    files: dict[str, str]  # the SHA-256 of each type's; a peer whose bytes are not meant to match has none
     memory: int = 0
 
 
@@ -107,14 +108,14 @@ class Report:
     def row(self, job: str, mine: Timing, theirs: Timing | None = None, target: float = 1) -> None:
         cells = ["", f"{mine.seconds:.1f} s", "", "completes", ""]
         if theirs:
-            ratio, same = theirs.seconds / mine.seconds, theirs.files == mine.files
+            ratio, same = theirs.seconds / mine.seconds, theirs.files in ({}, mine.files)
             self.missed |= ratio < target or not same
             cells = [
                 f"{theirs.seconds:.1f} s",
                 cells[1],
                 f"{ratio:.1f}x",
                 f"{target}x",
-                "identical" if same else "DIFFER",
+                "" if not theirs.files else "identical" if same else "DIFFER",
             ]
         print("|", " | ".join([job, *cells, show_size(mine.memory)]), "|", flush=True)
 
@@ -178,6 +179,40 @@ def deep(report: Report) -> None:
             report.row(f"{name}, Q8_0 and Q4_K_M", ours(model, pair, *BARE), upstream)
 
 
+def safetensors(report: Report) -> None:
+    script = (
+        "import sys, transformers as t;"
+        "t.AutoModelForCausalLM.from_pretrained(sys.argv[1], dtype='float16').save_pretrained('saved');"
+        "t.AutoTokenizer.from_pretrained(sys.argv[1]).save_pretrained('saved')"
+    )
+    options = ("--memory", "512M", "--no-verify")
+    for name, repo, target in (("135M", SMALL, 1), ("1.7B", LARGE, 2)):
+        model = model_folder(repo)
+        with scratch() as folder:
+            peer = Timing(ByHand(model, folder, THREADS, "reference").run("python3", "-c", script, f"/models/{model.name}"), {})
+        for runtime in ("docker", "native"):
+            ours(model_folder(SMALL), ["bf16"], *options, "--runtime", runtime, format="safetensors")
+            mine = ours(model, ["fp16"], *options, "--runtime", runtime, format="safetensors")
+            report.row(f"{name}, safetensors fp16 in 512 MiB, {runtime}", mine, peer, target)
+
+
+def onnx(report: Report) -> None:
+    exporter = ("python3", "-m", "optimum.commands.optimum_cli", "export", "onnx")
+    for runtime in ("docker", "native"):
+        subprocess.run([sys.executable, "-m", "modelfarm", "images", "build", "optimum-0.1", "--runtime", runtime], check=True)
+    for repo, task in ONNX_MODELS.items():
+        model = model_folder(repo)
+        with scratch() as folder:
+            hand = ByHand(model, folder, THREADS, "optimum-0.1")
+            peer = Timing(hand.run(*exporter, "--model", f"/models/{model.name}", "--task", task, "exported"), {})
+        within_two_seconds = round(peer.seconds / (peer.seconds + 2), 2)
+        for runtime in ("docker", "native"):
+            mine = ours(model, ["fp32"], "--no-verify", "--runtime", runtime, format="onnx")
+            report.row(f"{model.name}, ONNX fp32, {runtime}", mine, peer, within_two_seconds)
+        report.row(f"{model.name}, ONNX fp32, verified", ours(model, ["fp32"], format="onnx"))
+        report.row(f"{model.name}, ONNX fp32, fp16 and int8", ours(model, ["fp32", "fp16", "int8"], "--no-verify", format="onnx"))
+
+
 def warm_up(*options: str, **target: Any) -> None:
     """Toolchains are installed and kernels compiled before anything is timed."""
     with scratch() as folder:
@@ -188,12 +223,14 @@ def warm_up(*options: str, **target: Any) -> None:
 
 
 def main() -> int:
-    cases = {case.__name__: case for case in (small, ladder, imatrix, native, deep)}
+    cases = {case.__name__: case for case in (small, ladder, imatrix, native, deep, safetensors, onnx)}
     WORK.mkdir(parents=True, exist_ok=True)
-    warm_up()
-    warm_up(toolchain="avx2")
+    chosen = sys.argv[1:] or list(cases)
+    if set(chosen) - {"safetensors", "onnx"}:
+        warm_up()
+        warm_up(toolchain="avx2")
     report = Report()
-    for name in sys.argv[1:] or cases:
+    for name in chosen:
         cases[name](report)
     return int(report.missed)
 

@@ -29,6 +29,7 @@ SLOW = (
     "test_a_fault_is_told_from_loss_even_in_a_two_bit_file?native-*",  # the same checks as in Docker
 )
 
+pytest_plugins = ["small_models"]
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 

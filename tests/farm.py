@@ -123,8 +123,8 @@ class Farm:
         runtime = {"docker": DockerRuntime, "native": NativeRuntime}[self.runtime]()
         return Job(Store(self.store), runtime, out, cpus=CPUS)
 
-    def planned(self, model, precision, verify=True, imatrix=False, **entry):
-        data = {"models": [{"source": str(model), **entry}], "targets": [{"format": "gguf", "precision": precision}]}
+    def planned(self, model, precision, verify=True, imatrix=False, format="gguf", **entry):
+        data = {"models": [{"source": str(model), **entry}], "targets": [{"format": format, "precision": precision}]}
         matrix = load_matrix(Document("test", ROOT, data), FORMATS, self.runtime)
         return self.job(self.folder).cells(matrix, [], Lock(None), Switches(verify, imatrix))
 

@@ -39,7 +39,10 @@ def small_models(farms, tmp_path_factory):
     words.mkdir(parents=True)
     (words / "vocab.txt").write_text("\n".join(WORD_PIECES))
     (words / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "BertTokenizer"}))
-    tokenizer, toolchain = LocalFiles("tokenizer", {path.name: path for path in words.iterdir()}), shipped_toolchains()["reference"]
+    tokenizer, toolchain = (
+        LocalFiles("tokenizer", {path.name: path for path in words.iterdir()}),
+        shipped_toolchains()["reference"],
+    )
     task, cells = Task("in_toolchain.make_model", batched=True), []
     for name, params in MODELS.items():
         step = Step(f"test: make {name}", task, toolchain, params, {"tokenizer": tokenizer}, Needs(GIB))

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from small_models import small_models  # noqa: F401
 
 from farm import SMOL, edit_json, linked_copy, manifest, modelfarm
 from harness.closeness import Comparison
@@ -16,7 +15,7 @@ def check_names(cell):
     return [check["name"] for check in manifest(cell)["verdict"]["checks"]]
 
 
-def test_three_precisions_share_one_export_and_are_run_at_several_shapes(farm, small_models):  # noqa: F811
+def test_three_precisions_share_one_export_and_are_run_at_several_shapes(farm, small_models):
     ran = farm("convert", small_models["classifier"], "--to", "onnx:fp32,fp16,int8").ok()
     full, half, eighth = cells = ran.json["cells"]
     exports = {step["key"] for cell in cells for step in manifest(cell)["steps"] if "export" in step["label"]}
@@ -38,14 +37,14 @@ def test_three_precisions_share_one_export_and_are_run_at_several_shapes(farm, s
         pytest.param("gptj", ["model"], marks=pytest.mark.slow),
     ],
 )
-def test_other_kinds_of_model(farms, small_models, model, graphs):  # noqa: F811
+def test_other_kinds_of_model(farms, small_models, model, graphs):
     (cell,) = farms["native"]("convert", small_models[model], "--to", "onnx:fp16").ok().json["cells"]
     assert cell["verdict"] == "verified"
     assert sorted(path.stem for path in Path(cell["path"]).glob("*.onnx")) == graphs
 
 
 @pytest.mark.parametrize("runtime", ["native", pytest.param("docker", marks=pytest.mark.slow)])
-def test_torch_1_4_exports_at_opset_11(farms, request, runtime, small_models):  # noqa: F811
+def test_torch_1_4_exports_at_opset_11(farms, request, runtime, small_models):
     if runtime == "docker":
         request.getfixturevalue("docker")
     ran = farms[runtime]("convert", small_models["classifier"], "--to", "onnx:fp32", "--toolchain", "torch-1.4").ok()
@@ -55,7 +54,7 @@ def test_torch_1_4_exports_at_opset_11(farms, request, runtime, small_models):  
     assert (found["artifact"]["opset"], found["verdict"]["status"]) == (11, "verified")
 
 
-def test_activations_that_would_overflow_on_a_gpu_fail_the_fp16_cell(farms, small_models):  # noqa: F811
+def test_activations_that_would_overflow_on_a_gpu_fail_the_fp16_cell(farms, small_models):
     (cell,) = farms["native"]("convert", small_models["loud"], "--to", "onnx:fp16").json["cells"]
     assert "activations: the largest is" in cell["error"]
     assert "encoder.layer.0" in cell["error"]

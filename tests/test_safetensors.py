@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from random_model import read_safetensors
-from small_models import small_models  # noqa: F401
 
 from farm import ROOT, edit_json, edit_tensors, linked_copy, manifest
 
@@ -17,7 +16,9 @@ def tensors_in(folder):
 
 
 def test_each_weight_is_rounded_once_and_the_shards_load_and_generate(farm, tiny, tmp_path):
-    (tmp_path / "m.yaml").write_text(f"models: {tiny}\ntargets: {{format: safetensors, precision: half, shard_size: 2M}}")
+    (tmp_path / "m.yaml").write_text(
+        f"models: {tiny}\ntargets: {{format: safetensors, precision: half, shard_size: 2M}}"
+    )
     (cell,) = farm("build", tmp_path / "m.yaml").ok().json["cells"]
     folder, written = Path(cell["path"]), tensors_in(cell["path"])
     assert written.keys() == tensors_in(tiny).keys()
@@ -32,7 +33,7 @@ def test_each_weight_is_rounded_once_and_the_shards_load_and_generate(farm, tiny
     assert checks == {"dtype", "tokenizer", "chat template", "predictions", "generation", "end of reply"}
 
 
-def test_the_half_precision_workflow_on_a_small_twin(any_farm, small_models, tmp_path):  # noqa: F811
+def test_the_half_precision_workflow_on_a_small_twin(any_farm, small_models, tmp_path):
     """A pickled GPT-J with its stored masks, like the real model."""
     workflow = (ROOT / "matrices/half-precision.yaml").read_text()
     twin = workflow.replace("kakaobrain/kogpt", str(small_models["gptj"])).replace("revision: KoGPT", "name: ")
@@ -46,7 +47,9 @@ def test_the_half_precision_workflow_on_a_small_twin(any_farm, small_models, tmp
 
 
 @pytest.mark.parametrize(("value", "sound", "words"), [(1e5, ["bf16"], "beyond the largest"), (np.nan, [], "NaN")])
-def test_a_weight_that_does_not_fit_fails_its_cell_by_name_even_unverified(any_farm, tiny, tmp_path, value, sound, words):
+def test_a_weight_that_does_not_fit_fails_its_cell_by_name_even_unverified(
+    any_farm, tiny, tmp_path, value, sound, words
+):
     def spoil(tensors):
         dtype, shape, data = tensors[MATRIX]
         tensors[MATRIX] = (dtype, shape, data[:-2] + struct.pack("<f", -value)[2:])
@@ -58,7 +61,9 @@ def test_a_weight_that_does_not_fit_fails_its_cell_by_name_even_unverified(any_f
     assert words in cells[0]["error"]
 
 
-def test_a_new_template_writes_no_weights_again_and_an_export_never_shares_a_file_with_its_source(any_farm, tiny, tmp_path):
+def test_a_new_template_writes_no_weights_again_and_an_export_never_shares_a_file_with_its_source(
+    any_farm, tiny, tmp_path
+):
     folder, arguments = linked_copy(tiny, tmp_path / "retemplated"), ("--to", "safetensors:bf16", "--no-verify")
     any_farm("convert", folder, *arguments).ok()
     edit_json(folder / "tokenizer_config.json", lambda c: c.update(chat_template="{# new #}" + c["chat_template"]))

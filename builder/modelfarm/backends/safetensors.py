@@ -20,7 +20,9 @@ _SHARD_SIZE = 2 * GIB
 _BYTES = {"fp32": 4, "fp16": 2, "bf16": 2}
 
 
-def cast_step(source: Source, toolchain: Toolchain, graph: Graph, precision: str, shard_size: int = _SHARD_SIZE) -> Step:
+def cast_step(
+    source: Source, toolchain: Toolchain, graph: Graph, precision: str, shard_size: int = _SHARD_SIZE
+) -> Step:
     task = Task("weights.tasks.cast", trusted=not source.shape.pickled)
     needs = Needs(280 * MIB, output=source.shape.weights * _BYTES[precision], cpus=useful_cpus(source.shape))
     label, inputs = f"{source.model.name}: write safetensors {precision}", {"source": weights_and_config(source, graph)}

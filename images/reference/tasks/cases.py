@@ -31,6 +31,8 @@ def text_inputs(task: str, config: Any, tokenizer: Any, prose: str, rows: int, l
         encoded.append(tokenizer(*map(" ".join, parts), truncation=True, max_length=max(wanted, 3)))
     padded = tokenizer.pad(encoded) if pads else {name: [row[name] for row in encoded] for name in encoded[0]}
     inputs = {name: np.array(values, np.int64)[:, :length] for name, values in padded.items()}
+    if not getattr(config, "type_vocab_size", 0):  # DistilBERT shares BERT's tokenizer, but takes no token types
+        inputs.pop("token_type_ids", None)
     if task == "text2text-generation":
         start = np.full((rows, 1), config.decoder_start_token_id, np.int64)
         inputs["decoder_input_ids"] = np.concatenate([start, inputs["input_ids"][:, : length // 3]], axis=1)
