@@ -42,7 +42,7 @@ def main() -> None:
     for toolchain in (toolchains[name] for name in sys.argv[1:] or pinned):
         if toolchain.name == "reference":
             write_text(MODEL_TYPES, "\n".join(ask(toolchain, "model_types")["model_types"]) + "\n")
-        elif (IMAGES / toolchain.backend / "tasks/architectures.py").exists():
+        elif (IMAGES / toolchain.backend / "tasks/architectures.py").exists() and "model_types" not in toolchain.row:
             write_text(list_path(toolchain), json.dumps(ask(toolchain, "architectures"), indent=0) + "\n")
 
 

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from modelfarm.core.errors import FarmError
 from modelfarm.core.graph import Cell, Needs, Node, Step, Task, Toolchain, View
 from modelfarm.core.units import MIB
-from modelfarm.sources.shape import GENERATION, TEXT_TO_TEXT
+from modelfarm.sources.findings import Finding
+from modelfarm.sources.shape import GENERATION, TEXT_TO_TEXT, Shape
 from modelfarm.toolchains.table import default_toolchain
 
+from .architectures import architectures
 from .base import BackendTarget, Graph, Source, Switches
 from .folders import FLOAT_SPELLINGS, companions, weights_and_config
 from .reference import reference_step, running_needs, transformers_memory, useful_cpus
@@ -26,18 +28,25 @@ FEATURES = "feature-extraction"
 _SHARE_OF_FP32 = {"fp32": 1, "fp16": 0.5, "int8": 0.26}
 
 
-def export_obstacle(source: Source, toolchain: Toolchain) -> str | None:
-    """Why the toolchain cannot export the model, as far as its config shows."""
-    shape, known = source.shape, toolchain.row.get("model_types")
-    if not shape.task or "vision_config" in source.config:
+def _exports(toolchain: Toolchain, shape: Shape) -> bool:
+    task = FEATURES if shape.task == "image-feature-extraction" else str(shape.task)
+    if "model_types" in toolchain.row:
+        return shape.model_type in toolchain.row["model_types"] and task not in (GENERATION, TEXT_TO_TEXT)
+    known = architectures(toolchain)
+    return not known or shape.model_type in known[task]
+
+
+def export_obstacle(config: Mapping[str, Any], shape: Shape, toolchain: Toolchain) -> Finding | None:
+    if not shape.task or "vision_config" in config:
         what = "a vision-language model" if shape.task else shape.kind
-        return f"it is {what}, which is not exported to ONNX.\nChoose another format."
-    if known and (shape.model_type not in known or shape.task in (GENERATION, TEXT_TO_TEXT)):
-        return (
-            f"{toolchain.name} exports only encoders of the types {', '.join(known)}, and this is {shape.model_type}.\n"
-            f"Choose {default_toolchain(BACKEND, 'docker').name}."
-        )
-    return None
+        return Finding(f"it is {what}, which is not exported to ONNX", "Choose another format.")
+    if _exports(toolchain, shape):
+        return None
+    current = default_toolchain(BACKEND, "docker")
+    return Finding(
+        f"{toolchain.name} cannot export a {shape.model_type} model for {shape.task} to ONNX",
+        f"Choose {current.name}." if _exports(current, shape) else "Choose another format.",
+    )
 
 
 @dataclass(frozen=True)
@@ -86,8 +95,6 @@ class OnnxSteps:
 
     def _export(self) -> Step:
         source, row, size = self.source, self.toolchain.row, self._fp32_bytes
-        if obstacle := export_obstacle(source, self.toolchain):
-            raise FarmError(obstacle)
         if self.headless and source.shape.task in (GENERATION, TEXT_TO_TEXT, "question-answering"):
             raise FarmError(f"a {source.shape.task} model is exported only with its head.\nLeave out `task`.")
         files: Node = weights_and_config(source, self.graph, "preprocessor_config.json")
@@ -145,6 +152,10 @@ class OnnxTarget(BackendTarget):
         if self.opset is not None and not lowest <= self.opset <= highest:
             return f"{toolchain.name} writes opsets {lowest} to {highest}. Choose one of those, or another toolchain."
         return None
+
+    @classmethod
+    def lacks(cls, config: Mapping[str, Any], shape: Shape, toolchain: Toolchain) -> Finding | None:
+        return export_obstacle(config, shape, toolchain)
 
     def plan(self, cell: Cell, source: Source, graph: Graph, switches: Switches) -> Cell:
         steps = OnnxSteps(source, cell.toolchain, graph, self.opset, headless=bool(self.task))

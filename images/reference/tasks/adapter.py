@@ -26,6 +26,9 @@ def with_adapter(model: Any, adapter: Path) -> Any:
             config = peft.PeftConfig.from_pretrained(str(adapter))
             config.inference_mode = True
             adapted = peft.PeftModel(model, config)
+            for name, module in adapted.named_modules():
+                if name.endswith(".modules_to_save"):  # they are copies of the base's, and would round what is loaded
+                    module.float()
             report = adapted.load_adapter(str(adapter), "default")
     except (ValueError, RuntimeError) as error:
         raise _misfit(" ".join(str(error).split())[:300]) from error

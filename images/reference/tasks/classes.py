@@ -11,7 +11,7 @@ import transformers
 
 from harness.step import StepError
 
-_AUTO_CLASSES = {
+AUTO_CLASSES = {
     "text-generation": "AutoModelForCausalLM",
     "text2text-generation": "AutoModelForSeq2SeqLM",
     "feature-extraction": "AutoModel",
@@ -29,7 +29,7 @@ def model_class(source: Path, task: str | None) -> Any:
     # For T5's encoder, AutoModel would add the decoder.
     if not task or (architecture.endswith("EncoderModel") and hasattr(transformers, architecture)):
         return getattr(transformers, architecture)
-    return getattr(transformers, _AUTO_CLASSES[task])
+    return getattr(transformers, AUTO_CLASSES[task])
 
 
 def require_all_weights(missing_keys: Iterable[str]) -> None:

@@ -37,7 +37,7 @@ def run(step: Step) -> None:
         layer.merge()
         for parameter in base.parameters(recurse=False):
             parameter.data = in_scratch_file(parameter).copy_(parameter)
-    model = adapted.unload()
+    model = adapted.merge_and_unload()  # skips the merged layers; `unload` would drop modules that were saved whole
 
     config = json.loads((source / "config.json").read_bytes())
     embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
