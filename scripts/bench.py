@@ -189,7 +189,9 @@ def safetensors(report: Report) -> None:
     for name, repo, target in (("135M", SMALL, 1), ("1.7B", LARGE, 2)):
         model = model_folder(repo)
         with scratch() as folder:
-            peer = Timing(ByHand(model, folder, THREADS, "reference").run("python3", "-c", script, f"/models/{model.name}"), {})
+            peer = Timing(
+                ByHand(model, folder, THREADS, "reference").run("python3", "-c", script, f"/models/{model.name}"), {}
+            )
         for runtime in ("docker", "native"):
             ours(model_folder(SMALL), ["bf16"], *options, "--runtime", runtime, format="safetensors")
             mine = ours(model, ["fp16"], *options, "--runtime", runtime, format="safetensors")
@@ -199,7 +201,9 @@ def safetensors(report: Report) -> None:
 def onnx(report: Report) -> None:
     exporter = ("python3", "-m", "optimum.commands.optimum_cli", "export", "onnx")
     for runtime in ("docker", "native"):
-        subprocess.run([sys.executable, "-m", "modelfarm", "images", "build", "optimum-0.1", "--runtime", runtime], check=True)
+        subprocess.run(
+            [sys.executable, "-m", "modelfarm", "images", "build", "optimum-0.1", "--runtime", runtime], check=True
+        )
     for repo, task in ONNX_MODELS.items():
         model = model_folder(repo)
         with scratch() as folder:
@@ -210,7 +214,10 @@ def onnx(report: Report) -> None:
             mine = ours(model, ["fp32"], "--no-verify", "--runtime", runtime, format="onnx")
             report.row(f"{model.name}, ONNX fp32, {runtime}", mine, peer, within_two_seconds)
         report.row(f"{model.name}, ONNX fp32, verified", ours(model, ["fp32"], format="onnx"))
-        report.row(f"{model.name}, ONNX fp32, fp16 and int8", ours(model, ["fp32", "fp16", "int8"], "--no-verify", format="onnx"))
+        report.row(
+            f"{model.name}, ONNX fp32, fp16 and int8",
+            ours(model, ["fp32", "fp16", "int8"], "--no-verify", format="onnx"),
+        )
 
 
 def warm_up(*options: str, **target: Any) -> None:

@@ -35,7 +35,7 @@ def _exporter(source: Source, toolchain: Toolchain) -> Toolchain | None:
     if "exports_with" not in toolchain.row:
         return current
     old = shipped_toolchains()[toolchain.row["exports_with"]]
-    if not onnx.export_obstacle(source, old):
+    if not onnx.export_obstacle(source.config, source.shape, old):
         return old if 4 * source.shape.weights < 2 * GIB else None  # its parser knows no external data
     # Only attention keeps the current exporter from writing older opsets.
     has_attention = any("heads" in key for key in source.config)
@@ -81,8 +81,8 @@ class TensorRtTarget(NvidiaTarget):
 
             return nearest(toolchain, works)
 
-        if obstacle := onnx.export_obstacle(source, default_toolchain(onnx.BACKEND, "docker")):
-            raise FarmError(obstacle)
+        if obstacle := onnx.export_obstacle(source.config, source.shape, default_toolchain(onnx.BACKEND, "docker")):
+            raise FarmError(str(obstacle))
         exporter, newest = _exporter(source, toolchain), toolchain.row["opset"]
         if not exporter:
             raise FarmError(
