@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schema.json
 # One download and one reference for seven artifacts. It needs no GPU; the engines need --accept-nvidia-licence.
 models: [google-bert/bert-base-uncased]
 targets:

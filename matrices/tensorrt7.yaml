@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schema.json
 # BERT through torch 1.4 and ONNX into TensorRT 7.0, and its speed beside PyTorch's.
 # The engines need a GPU from Pascal to Turing, Docker, and --accept-nvidia-licence. Without a GPU the export still runs.
 models: [google-bert/bert-base-uncased]

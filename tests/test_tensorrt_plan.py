@@ -22,6 +22,7 @@ from stand_ins.tensorrt.machines import A100, machine
 from tensorrt_models import one_layer_bert
 
 T4, OLD_T4 = (Gpu("GPU-0", "Tesla T4", 75, 1 << 34, driver) for driver in (580, 470))
+ADA, OLD_ADA = (Gpu("GPU-2", "NVIDIA L4", 89, 1 << 34, driver) for driver in (580, 550))
 H100 = Gpu("GPU-1", "NVIDIA H100", 90, 1 << 36, 580)
 
 
@@ -54,7 +55,7 @@ def step_of(cell, task):
     return step
 
 
-def test_tensorrt_7_on_an_a100_is_refused_and_what_would_work_is_named(tiny_bert, tmp_path):
+def test_tensorrt_7_is_refused_on_an_a100_and_no_image_is_wanted_without_a_gpu(tiny_bert, tmp_path):
     matrix = {"models": [str(tiny_bert)], "targets": [{"format": "tensorrt", "precision": "fp16"}]}
     matrix["targets"][0]["toolchain"] = ["tensorrt-7.0-ngc", "tensorrt-8.6"]
     (tmp_path / "m.yaml").write_text(json.dumps(matrix))
@@ -63,6 +64,10 @@ def test_tensorrt_7_on_an_a100_is_refused_and_what_would_work_is_named(tiny_bert
     old, newer = ran.cells.values()
     assert (ran.status, old["status"], newer["status"]) == (1, "refused", "to build")
     assert "this machine's NVIDIA A100-SXM4-40GB (sm80).\nChoose tensorrt-8.6" in old["error"]
+    bare = modelfarm("plan", tmp_path / "m.yaml", *options, env=machine())
+    assert {cell["status"] for cell in bare.cells.values()} == {"skipped"}
+    assert not [name for name in bare.json["toolchains_to_install"] if name.startswith("tensorrt")]
+    assert {step["toolchain"] for step in bare.json["steps"] if step["runs"]} >= {"torch-1.4", "optimum-0.1"}
 
 
 @pytest.mark.parametrize(
@@ -73,6 +78,7 @@ def test_tensorrt_7_on_an_a100_is_refused_and_what_would_work_is_named(tiny_bert
         ([], {"toolchain": "tensorrt-10.11", "gpu": "V100"}, "does not support sm70", "Choose tensorrt-8.6"),
         ([], {"toolchain": "tensorrt-8.6", "opset": 18}, "opsets up to 17, not 18", "Choose tensorrt-10.11"),
         ([], {"toolchain": "tensorrt-7.0", "opset": 14}, "opsets up to 11, not 14", "Choose tensorrt-8.6"),
+        ([T4], {}, "no float32 matrix products on sm75", "Choose tensorrt-11.1"),
         ([], {"opset": 9}, "writes opsets 14 to 20", "Choose one of those"),
         ([], {"shapes": {"sequence_length": 600}}, "it has 512 positions", "Give smaller sizes"),
     ],
@@ -116,21 +122,22 @@ def test_mistakes_in_a_target_are_named(plan, target, words):
     ],
 )
 def test_the_graph_suits_its_reader(plan, toolchain, exporter, opset, graph):
-    cell = plan(T4, toolchain=toolchain)
+    cell = plan(ADA if "rtx" in toolchain else T4, toolchain=toolchain)
     export = step_of(cell, "tasks.export")
     assert (export.toolchain.name, export.params["opset"]) == (exporter, opset)
     assert f"tasks.{graph}" in cell.artifact.inputs["graph"].task.module
 
 
 def test_pytorch_is_timed_on_the_engines_gpu_where_its_driver_allows(plan):
-    timing, run = (step_of(plan(H100, T4), task) for task in ("timing", "tensorrt_engines.tasks.verify"))
+    timing, run = (step_of(plan(H100, ADA), task) for task in ("timing", "tensorrt_engines.tasks.verify"))
+    others = [H100, Gpu("GPU-3", "NVIDIA L40S", 89, 1 << 36, 580), ADA]
     assert (timing.toolchain.name, timing.params["precision"]) == ("torch-cuda", "fp16")
-    assert timing.gpus.choose([H100, T4]) == run.gpus.choose([H100, T4]) == (T4,)
+    assert timing.gpus.choose(others) == run.gpus.choose(others) == (ADA,)
     assert step_of(plan(OLD_T4, toolchain="tensorrt-7.0-ngc"), "timing").toolchain.name == "reference"
 
 
 def test_an_rtx_engine_is_built_but_not_run_under_an_old_driver(plan):
-    cell = plan(OLD_T4)
+    cell = plan(OLD_ADA)
     assert not cell.error and not cell.blocked and "driver 580 or later" in cell.not_run
 
 

@@ -78,4 +78,5 @@ tensorrt-rtx-1.7:
   driver: 580
   opset: 20
   strongly_typed: true
+  no_fp32_products_on: [75]
   builds_without_gpu: true

@@ -29,6 +29,10 @@ def _in_bytes(typed: str) -> str:
         raise ValueError(f"`{typed}` is not a size. Write it as 512M or 4G.") from None
 
 
+def _is_convolutional(source: Source) -> bool:
+    return str(source.shape.task).startswith("image") and not any("heads" in key for key in source.config)
+
+
 def _exporter(source: Source, toolchain: Toolchain) -> Toolchain | None:
     """The one whose graphs this TensorRT reads."""
     current = default_toolchain(onnx.BACKEND, "docker")
@@ -38,8 +42,7 @@ def _exporter(source: Source, toolchain: Toolchain) -> Toolchain | None:
     if not onnx.export_obstacle(source.config, source.shape, old):
         return old if 4 * source.shape.weights < 2 * GIB else None  # its parser knows no external data
     # Only attention keeps the current exporter from writing older opsets.
-    has_attention = any("heads" in key for key in source.config)
-    return current if str(source.shape.task).startswith("image") and not has_attention else None
+    return current if _is_convolutional(source) else None
 
 
 def _why_not_run(toolchain: Toolchain, architecture: int | None, gpus: Sequence[Gpu]) -> str:
@@ -73,16 +76,27 @@ class TensorRtTarget(NvidiaTarget):
             )
         return None
 
+    def _lacks_products(self, source: Source, toolchain: Toolchain, architecture: int | None) -> bool:
+        """An fp16 graph keeps attention in float32."""
+        all_in_half = self.precision == "fp16" and _is_convolutional(source)
+        return architecture in toolchain.row.get("no_fp32_products_on", ()) and not all_in_half
+
     def _export(self, source: Source, toolchain: Toolchain, architecture: int | None, graph: Graph) -> onnx.OnnxSteps:
         def instead(opset: int) -> str:
             def works(other: Toolchain) -> bool:
                 fits = architecture is None or serves(other, architecture)
-                return fits and other.row["opset"] >= opset and bool(_exporter(source, other))
+                reads = other.row["opset"] >= opset and bool(_exporter(source, other))
+                return fits and reads and not self._lacks_products(source, other, architecture)
 
             return nearest(toolchain, works)
 
         if obstacle := onnx.export_obstacle(source.config, source.shape, default_toolchain(onnx.BACKEND, "docker")):
             raise FarmError(str(obstacle))
+        if self._lacks_products(source, toolchain, architecture):
+            raise FarmError(
+                f"{toolchain.name} has no float32 matrix products on sm{architecture}, and this graph has some.\n"
+                f"{instead(self.opset or 0)}."
+            )
         exporter, newest = _exporter(source, toolchain), toolchain.row["opset"]
         if not exporter:
             raise FarmError(

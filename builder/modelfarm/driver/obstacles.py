@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import replace
 
 from modelfarm.core.graph import Cell, Step, Toolchain
@@ -24,6 +25,12 @@ def _missing_gpu(step: Step, runtime: Runtime) -> str | None:
     return f"{step.toolchain.name} needs {step.gpus}, and this machine has {present}.\nBuild it where there is one."
 
 
+def _wrong_system(toolchain: Toolchain, runtime: Runtime) -> str | None:
+    if "licence" in toolchain.row and runtime.name == "native" and not sys.platform.startswith("linux"):
+        return f"{toolchain.name} holds NVIDIA's libraries for Linux.\nBuild it there, or pass --runtime docker."
+    return None
+
+
 def on_this_machine(cell: Cell, runtime: Runtime, licence_accepted: bool) -> Cell:
     steps = [node for node in cell.nodes() if isinstance(node, Step)]
     blocked = {step.toolchain: reason for step in steps if (reason := _missing_gpu(step, runtime))}
@@ -33,7 +40,7 @@ def on_this_machine(cell: Cell, runtime: Runtime, licence_accepted: bool) -> Cel
             continue
         if obstacle := runtime.obstacle(toolchain):
             return replace(cell, error=obstacle, skipped=True)
-        if obstacle := licence_obstacle(toolchain, licence_accepted):
+        if obstacle := _wrong_system(toolchain, runtime) or licence_obstacle(toolchain, licence_accepted):
             blocked[toolchain] = obstacle
     if steps and cell.has_own_code and not runtime.may_run_model_code:
         return replace(
