@@ -1,7 +1,10 @@
 """The user's archive and NVIDIA's base images. The archive is a stand-in, and no image of NVIDIA's is pulled."""
 
+import ast
 import hashlib
 import io
+import re
+import sys
 import tarfile
 import tracemalloc
 import zipfile
@@ -18,6 +21,7 @@ from modelfarm.runtimes.docker.building import build_image
 from modelfarm.store.store import Store
 from modelfarm.toolchains.recipe import recipe_of
 from modelfarm.toolchains.table import derive, shipped_toolchains
+from modelfarm.toolchains.task_code import task_code
 
 CLASSIC = shipped_toolchains()["tensorrt-7.0"]
 
@@ -106,3 +110,12 @@ def test_the_classic_recipe_builds_on_another_base_from_an_archive_laid_out_like
     docker.install(toolchain, session, "test")
     assert docker.installed(toolchain)
     docker.engine.api.remove_image(recipe_of(toolchain).tag)
+
+
+@pytest.mark.parametrize("task", ["selfcheck", "build", "verify"])
+def test_tasks_keep_to_the_pythons_of_tensorrt_7s_images(task):
+    for name, content in task_code(f"tensorrt_engines.tasks.{task}").files.items():
+        ast.parse(content, feature_version=(3, 7))
+        if "/nvinfer/" in name:  # 3.6, with no package but TensorRT
+            imported = set(re.findall(r"^(?:from|import) (\w+)", content.decode(), re.MULTILINE))
+            assert imported <= sys.stdlib_module_names - {"__future__", "dataclasses"}
