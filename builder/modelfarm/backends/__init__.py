@@ -5,10 +5,12 @@ from .gguf import GgufTarget
 from .onnx import OnnxTarget
 from .safetensors import SafetensorsTarget
 from .tensorrt import TensorRtTarget
+from .trtllm import TrtllmTarget
 
 FORMATS: dict[str, type[BackendTarget]] = {
     "gguf": GgufTarget,
     "safetensors": SafetensorsTarget,
     "onnx": OnnxTarget,
     "tensorrt": TensorRtTarget,
+    "trtllm": TrtllmTarget,
 }
