@@ -13,6 +13,8 @@ from typing import Any
 from modelfarm import __version__
 from modelfarm.core.units import parse_size
 
+from .parser_use import add_use_commands
+
 
 class _Parser(argparse.ArgumentParser):
     def parse_known_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:
@@ -145,6 +147,8 @@ def make_parser() -> argparse.ArgumentParser:
     check.add_argument("--toolchain", help="a name from `modelfarm images list` (default: each format's own)")
     check.add_argument("--json", action="store_true", help="print only JSON to standard output")
     _place_options(check)
+
+    add_use_commands(command, _size)
 
     images = command("images", "list, render or build toolchains")
     images.add_argument(
