@@ -1,5 +1,6 @@
 PYTHON ?= python3
 MATRIX ?= matrices/demo.yaml
+ARTIFACT ?= artifacts/SmolLM2-135M-Instruct/gguf-Q4_K_M
 ARGS ?=
 WORKERS ?= 2
 BIN := .venv/bin
@@ -7,7 +8,7 @@ PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --maxschedchunk 1
 COMPOSE = $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 export MATRIX
 
-.PHONY: help demo matrix images up test test-all soak gpu-check lint bench clean
+.PHONY: help demo matrix images up serve test test-all soak gpu-check lint bench clean
 
 help: ## Show these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
@@ -24,6 +25,10 @@ images: .venv/installed ## Install the default toolchains ahead of time
 up: .venv/installed ## Build MATRIX under Docker Compose, into the volume modelfarm-artifacts
 	$(BIN)/modelfarm images base
 	$(COMPOSE) up --build --exit-code-from builder
+
+serve: export ARTIFACT := $(ARTIFACT)
+serve: .venv/installed $(if $(findstring --ui,$(ARGS)),.venv/ui) ## Serve the demo's Q4_K_M, or: make serve ARTIFACT=artifacts/my/gguf-Q8_0 ARGS=--ui
+	$(BIN)/modelfarm serve "$$ARTIFACT" $(ARGS)
 
 test: .venv/developing ## Run the tests; those that need Docker skip without it
 	$(PYTEST) -m 'not slow' $(ARGS)
@@ -52,6 +57,10 @@ clean: ## Remove the virtual environment and tool caches; artifacts, the store a
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/ui: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[ui]'
 	@touch $@
 
 .venv/developing: .venv/installed
