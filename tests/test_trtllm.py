@@ -35,6 +35,7 @@ from modelfarm.sources.lock import Lock
 from modelfarm.store.store import Store
 from modelfarm.toolchains.recipe import recipe_of
 from modelfarm.toolchains.table import shipped_toolchains
+from stand_ins.tensorrt.machines import A100, machine
 
 sys.path.append(str(ROOT / "tests/stand_ins/trtllm"))
 from stand_in_image import MODELS, backend_files, image_files, library_files
@@ -183,13 +184,10 @@ def test_an_image_whose_wheel_is_not_the_scripts_is_not_used(on_stand_in):
 
 def test_gpu_check_lists_what_fits_the_gpu_and_its_driver():
     def listed(*gpus):
-        env = {
-            "PATH": f"{ROOT}/tests/stand_ins/trtllm{os.pathsep}{os.environ['PATH']}",
-            "STAND_IN_GPUS": "\n".join(gpus),
-        }
+        env = machine(*gpus, driver="550.54.15")
         return modelfarm("--list", env=env, program=(sys.executable, ROOT / "scripts/gpu_check.py"))
 
-    cells = [line.split()[:2] for line in listed("0, GPU-0, NVIDIA A100, 8.0, 40960, 550.54.15").ok().out.splitlines()]
+    cells = [line.split()[:2] for line in listed(A100).ok().out.splitlines()]
     assert ["triton-24.04", "fp16,"] in cells and ["triton-25.10", "fp16,"] in cells
     assert ["tensorrt-10.11", "fp16"] in cells
     assert not {"triton-26.04", "tensorrt-7.0-ngc", "tensorrt-11.1"} & {name for name, _ in cells}

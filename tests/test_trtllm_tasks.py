@@ -12,17 +12,16 @@ from hypothesis import strategies as st
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from farm import ROOT
+from harness.step import Job, Step, StepError
 from modelfarm.core.paths import IMAGES
 from test_trtllm_plan import TRITONS, plan
-
-sys.path += [str(IMAGES), str(ROOT / "tests/stand_ins/trtllm")]
-from stand_in_image import MODELS, placeholders, template
-
-from harness.step import Job, Step, StepError
 from trtllm.tasks import verify_answers
 from trtllm.tasks.calibration import passages, write_datasets
 from trtllm.tasks.repository import filled
 from trtllm.tasks.validation import checkpoint_faults, engine_faults
+
+sys.path.append(str(ROOT / "tests/stand_ins/trtllm"))
+from stand_in_image import MODELS, placeholders, template
 
 SMALL = {"hidden_size": 256, "intermediate_size": 512, "num_attention_heads": 4, "num_key_value_heads": 2}
 SMALL |= {"num_hidden_layers": 2, "vocab_size": 100}
