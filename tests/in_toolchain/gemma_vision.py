@@ -10,8 +10,9 @@ def run(step):
     torch.manual_seed(0)
     sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2}
     text = {"vocab_size": 49152, "num_key_value_heads": 1, "head_dim": 32, "query_pre_attn_scalar": 32}
+    # Only every sixth layer attends to the whole context, and llama.cpp needs one that does.
     config = Gemma3Config(
-        text_config={**sizes, **text, "bos_token_id": 1, "eos_token_id": 2},
+        text_config={**sizes, **text, "num_hidden_layers": 6, "bos_token_id": 1, "eos_token_id": 2},
         vision_config={**sizes, "image_size": 224, "patch_size": 14},
         mm_tokens_per_image=16,
         image_token_index=49151,

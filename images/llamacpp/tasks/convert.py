@@ -36,6 +36,16 @@ with uncollected():
 _OUTTYPES = {"bfloat16": "bf16", "float16": "f16", "float32": "f32"}
 
 
+def _with_older_names(model: Any, tensors: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """transformers 5 saves CLIP's and SigLIP's towers without the level by which the converter knows them."""
+    kind = str((getattr(model, "hparams_vision", None) or {}).get("model_type"))
+    for name, tensor in tensors:
+        if not kind.startswith(("clip_", "siglip")) or "vision_model." in name:
+            yield name, tensor
+        elif "vision_tower.head." not in name:
+            yield name.replace("vision_tower.", "vision_tower.vision_model."), tensor
+
+
 class _Interception:
     """Takes the place of the converter's tensor writing, and watches the calls that lead up to it."""
 
@@ -60,7 +70,7 @@ class _Interception:
             add_stop_tokens(writer, self._step.inputs["source"])
             write_header(writer, *args, **options)
 
-        model_class.get_tensors = lambda model: self._weights(get_tensors(model))
+        model_class.get_tensors = lambda model: self._weights(_with_older_names(model, get_tensors(model)))
         gguf.GGUFWriter.add_tensor, gguf.GGUFWriter.write_header_to_file = add_named, write_with_stop_tokens
         gguf.quants.quantize = self._remember_cast
         torch.load = self._remember_mapping

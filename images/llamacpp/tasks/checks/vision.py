@@ -14,14 +14,15 @@ from harness.verdict import Verdict
 
 from .. import server
 
-_SIDE = 112
+# A strip, since some models enlarge every image by its longer side and then encode it tile by tile.
+_WIDTH, _HEIGHT = 256, 56
 _CONTEXT, _BATCH = 4096, "512"
 
 
 def _picture(colour: tuple[int, int, int]) -> dict[str, Any]:
-    pixels = np.full((_SIDE, _SIDE, 3), 255, np.uint8)
+    pixels = np.full((_HEIGHT, _WIDTH, 3), 255, np.uint8)
     pixels[8:-8, 8:-8] = colour
-    data = base64.b64encode(b"P6 %d %d 255\n" % (_SIDE, _SIDE) + pixels.tobytes()).decode()
+    data = base64.b64encode(b"P6 %d %d 255\n" % (_WIDTH, _HEIGHT) + pixels.tobytes()).decode()
     return {"type": "image_url", "image_url": {"url": f"data:image/x-portable-pixmap;base64,{data}"}}
 
 
