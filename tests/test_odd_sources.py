@@ -59,6 +59,13 @@ def stops_and_says_so(cell):
         assert settings(cell, "generation_config.json")["eos_token_id"] == [0, TURN_END_ID]
 
 
+def pads_with(cell, index):
+    if cell["format"] == "gguf":
+        assert gguf_value(cell, "tokenizer.ggml.padding_token_id", "<I") == index
+    else:
+        assert settings(cell, "config.json")["pad_token_id"] == index
+
+
 def leaves_the_leftovers(cell):
     names = [file["name"] for file in manifest(cell)["source"]["files"]] + cell["files"]
     assert not [name for name in names if re.search(r"optimizer|train(er_state|ing_args)|checkpoint-", name)]
@@ -75,11 +82,13 @@ def test_valid_oddities_build_all_at_once(any_farm, tiny, tmp_path):
         case(folder)
     odd.rope_parameters(folder)
     odd.saved_on_windows(folder)
-    for cell in verified(build(any_farm, tmp_path, [f"./{folder.name}"], FORMATS)).values():
+    models = [{"source": f"./{folder.name}", "special_tokens": {"pad": "<filename>"}}]
+    for cell in verified(build(any_farm, tmp_path, models, FORMATS)).values():
+        pads_with(cell, 6)
         for right_result in (carries_the_template, keeps_the_rotary_base, stops_and_says_so, leaves_the_leftovers):
             right_result(cell)
     odd.trainer_leftovers(folder, b"another epoch")
-    assert build(any_farm, tmp_path, [f"./{folder.name}"], FORMATS).ok().started == []
+    assert build(any_farm, tmp_path, models, FORMATS).ok().started == []
 
 
 def test_broken_folders_are_refused_before_any_step(any_farm, tiny, tmp_path):

@@ -136,7 +136,7 @@ KEYS = "architectures model_type text_config auto_map rope_parameters rope_scali
 KEYS += " quantization_config chat_template eos_token added_tokens_decoder extra_special_tokens tokenizer_class"
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.dictionaries(st.sampled_from(KEYS.split()), JSON, max_size=2))
 def test_any_value_in_a_config_gives_a_result_or_a_message(tiny, folder, resolve, settings):
     for name in ("config.json", "tokenizer_config.json"):

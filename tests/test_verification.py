@@ -116,7 +116,7 @@ def test_a_chat_model_that_would_never_stop_is_given_its_stop_token(any_farm, sm
 
 def test_a_stop_token_that_only_rendering_shows_is_not_missed(any_farm, tiny, tmp_path):
     never_stops(folder := linked_copy(tiny, tmp_path / "endless"))
-    hidden = "{% for m in messages %}{{ '%s<|over|>' | format(m.content) }}{% endfor %}"
+    hidden = "{% for m in messages %}{{ m.content ~ '<|over' ~ '|>' }}{% endfor %}"
     edit_json(folder / "tokenizer_config.json", lambda config: config.update(chat_template=hidden))
     assert "does not stop llama.cpp" in any_farm("convert", folder, "--to", "gguf:Q8_0").json["cells"][0]["error"]
 

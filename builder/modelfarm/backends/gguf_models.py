@@ -14,7 +14,8 @@ from .architectures import architectures
 
 def _converts(toolchain: Toolchain, group: str, config: Mapping[str, Any], part: str) -> bool:
     """The converter goes by the model's class or by that of one of its parts."""
-    classes = [name for given in (config, config.get(part) or {}) for name in (given.get("architectures") or ())[:1]]
+    sections = [given for given in (config, config.get(part)) if isinstance(given, Mapping)]
+    classes = [name for given in sections for name in (given.get("architectures") or ())[:1]]
     return any(name in (architectures(toolchain) or {}).get(group, ()) for name in classes)
 
 

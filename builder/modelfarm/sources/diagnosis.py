@@ -112,16 +112,20 @@ class _Examination:
         self._do("the tokenizer", lambda: special_tokens.frame_as_configured(texts, vocabulary))
         self._do("the tokenizer", lambda: special_tokens.override(texts, overrides, vocabulary))
         self._do("the chat template", lambda: chat_template.examine(texts, vocabulary))
+        self._do("the vocabulary", lambda: self._rows(texts, tensors, adapted), WARNING)
+
+    def _rows(self, texts: Texts, tensors: Tensors, adapted: Tensors) -> Iterator[Finding]:
         rows = max(fit.embedding_rows(adapted) or fit.embedding_rows(tensors), default=None)
         config = texts.json(CONFIG)
-        if not any(tensor.shape for tensor in tensors.values()) and not config.get("auto_map"):
+        # In a pickle, the config's word must do, unless the model reads sound or its own code pads the embedding.
+        if not any(tensor.shape for tensor in tensors.values()) and not config.keys() & {"conv_dim", "auto_map"}:
             rows = text_config(config).get("vocab_size")
         if not isinstance(rows, int):
             return
-        self._findings.extend(fit.against_tokenizer(rows, vocabulary, token_for("mask_token", texts) or "<mask>"))
+        yield from fit.against_tokenizer(rows, self._vocabulary, token_for("mask_token", texts) or "<mask>")
         if not any(name.endswith(_VOCABULARY_FILES) for name in texts.contents) and not token_for("eos_token", texts):
             remedy = "Call `tokenizer.save_pretrained()` on that folder, or copy the base model's tokenizer files."
-            self._findings.append(Finding("it has no tokenizer", remedy))
+            yield Finding("it has no tokenizer", remedy)
 
     def _shape(self, sizes: dict[str, int], texts: Texts) -> None:
         if "architecture" in (config := texts.json(CONFIG)) and "model_type" not in config:

@@ -74,7 +74,7 @@ def _task(config: dict[str, Any], kind: str, names: Collection[str]) -> str | No
 
 def shape_of(sizes: Mapping[str, int], read: Reader) -> Shape:
     config = read_object("config.json", read)
-    if not isinstance(config, dict) or not config.get("architectures"):
+    if not config.get("architectures") or not isinstance(config["architectures"], list):
         raise FarmError('config.json names no `architectures`.\nAdd the model\'s class, such as ["LlamaForCausalLM"].')
     text = {**config, **(config.get("text_config") or {})}
 
