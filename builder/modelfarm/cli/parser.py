@@ -13,6 +13,7 @@ from typing import Any
 from modelfarm import __version__
 from modelfarm.core.units import parse_size
 
+from .parser_ship import add_ship_commands
 from .parser_use import add_use_commands
 
 
@@ -175,6 +176,7 @@ def make_parser() -> argparse.ArgumentParser:
     gc.add_argument("--dry-run", action="store_true", help="say what would go, and remove nothing")
     gc.add_argument("--json", action="store_true", help="print only JSON to standard output")
 
+    add_ship_commands(command, _place_options, _size, _count)
     _place_options(command("doctor", "check that this machine can build"))
     command("schema", "print the JSON Schema of matrix files")
     return parser

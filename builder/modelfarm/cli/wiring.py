@@ -2,47 +2,41 @@
 
 from __future__ import annotations
 
-import os
 from argparse import Namespace
+from dataclasses import fields
 from pathlib import Path
 
+from modelfarm.api.options import Options
+from modelfarm.api.setup import runtime_for, store_for
 from modelfarm.backends import FORMATS
-from modelfarm.backends.base import Switches
 from modelfarm.core.errors import UsageError
 from modelfarm.core.events import Events
-from modelfarm.core.graph import Cell
-from modelfarm.core.paths import default_store
-from modelfarm.driver.job import Job
 from modelfarm.matrix.document import Document
 from modelfarm.matrix.load import Matrix, load_matrix
 from modelfarm.runtimes.base import Runtime
-from modelfarm.runtimes.docker.runtime import DockerRuntime
-from modelfarm.runtimes.native.runtime import NativeRuntime
-from modelfarm.sources.lock import Lock
 from modelfarm.store.store import Store
 from modelfarm.toolchains.table import shipped_toolchains
-
-
-def store_from(arguments: Namespace) -> Store:
-    return Store(arguments.store or default_store())
 
 
 def _is_folder(toolchain: str | None) -> bool:
     return bool(toolchain and "/" in toolchain)
 
 
+def options_from(arguments: Namespace, events: Events) -> Options:
+    """Of any command: what it has no argument for keeps its default."""
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    if _is_folder(given.get("toolchain")):
+        given.setdefault("runtime", "native")
+    given |= {"verify": not given.get("no_verify"), "imatrix": not given.get("no_imatrix"), "events": events}
+    return Options(**{field.name: given[field.name] for field in fields(Options) if field.name in given})
+
+
+def store_from(arguments: Namespace) -> Store:
+    return store_for(options_from(arguments, Events()))
+
+
 def runtime_from(arguments: Namespace, events: Events) -> Runtime:
-    needs_native = arguments.python or _is_folder(getattr(arguments, "toolchain", None))
-    if arguments.runtime == "docker":
-        if arguments.python:
-            raise UsageError("--python has no effect in a container.\nLeave out --runtime docker.")
-        return DockerRuntime()
-    if not arguments.runtime and not needs_native:
-        docker = DockerRuntime()
-        if not (absence := docker.absence()):
-            return docker
-        events.noticed(f"Using the native runtime, since {absence}")
-    return NativeRuntime(arguments.python, getattr(arguments, "allow_unsandboxed_code", False))
+    return runtime_for(options_from(arguments, events))
 
 
 def read_matrix(path: Path, runtime: Runtime) -> Matrix:
@@ -71,7 +65,7 @@ def _takes(format: str, option: str, value: object) -> bool:
     return option in kind.model_fields
 
 
-def _matrix_of_one_model(arguments: Namespace, runtime: Runtime) -> Matrix:
+def _matrix_of_one_model(arguments: Namespace) -> Document:
     toolchains, options = {}, _given(arguments, "toolchain", "calibration", "imatrix_file", "gpu", "opset")
     if _is_folder(arguments.toolchain):
         toolchains["installed"] = {"extends": "llamacpp-installed", "path": arguments.toolchain}
@@ -87,33 +81,8 @@ def _matrix_of_one_model(arguments: Namespace, runtime: Runtime) -> Matrix:
         for target in [target for target in targets if _takes(str(target["format"]), option, value)] or targets:
             target[option] = value
     data = {"models": [model_entry(arguments)], "targets": targets, "toolchains": toolchains}
-    return load_matrix(Document("convert", Path.cwd(), data), FORMATS, runtime.name)
+    return Document("convert", Path.cwd(), data)
 
 
-def planned(arguments: Namespace, events: Events) -> tuple[Job, list[Cell]]:
-    runtime = runtime_from(arguments, events)
-    if arguments.command == "convert":
-        matrix, only, lock = _matrix_of_one_model(arguments, runtime), [], Lock(None)
-    else:
-        matrix, only, lock = (
-            read_matrix(arguments.matrix, runtime),
-            arguments.only,
-            Lock(arguments.matrix.with_suffix(".lock")),
-        )
-        if arguments.update:
-            lock.release(request.model.pin for request in matrix.only(only))
-    out = Path(os.path.expanduser(arguments.out)).resolve()
-    if out.exists() and not out.is_dir():
-        raise UsageError(f"--out {out} is a file.\nName a folder.")
-    job = Job(
-        store_from(arguments), runtime, out, events, arguments.memory, arguments.cpus, arguments.accept_nvidia_licence
-    )
-    cells = job.cells(matrix, only, lock, Switches(verify=not arguments.no_verify, imatrix=not arguments.no_imatrix))
-    if arguments.command == "build":
-        try:
-            # Which bases the adapters need is known only if every model was read.
-            is_whole = not only and all(cell.source for cell in cells)
-            lock.save({model.pin for model in matrix.models} | lock.used if is_whole else None)
-        except OSError as error:
-            events.noticed(f"{lock.path} cannot be written ({error.strerror}), so the models are not pinned.")
-    return job, cells
+def matrix_from(arguments: Namespace) -> Path | Document:
+    return _matrix_of_one_model(arguments) if arguments.command == "convert" else Path(arguments.matrix)

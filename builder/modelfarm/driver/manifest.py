@@ -58,10 +58,10 @@ def _verdict(cell: Cell, ledger: Ledger) -> dict[str, Any]:
     }
 
 
-def source_listing(cell: Cell, ledger: Ledger) -> dict[str, list[dict[str, Any]]]:
+def source_nodes(cell: Cell) -> dict[str, Node | None]:
+    """By the keys under which the manifest lists their files."""
     adapters = [node.inputs["adapter"] for node in cell.nodes() if isinstance(node, Step) and "adapter" in node.inputs]
-    nodes = {"files": cell.source, **({"adapter_files": adapters[0]} if adapters else {})}
-    return {key: _listing(_record(ledger, node).files) for key, node in nodes.items()}
+    return {"files": cell.source, **({"adapter_files": adapters[0]} if adapters else {})}
 
 
 def _entry(cell: Cell, ledger: Ledger) -> dict[str, Any]:
@@ -85,6 +85,7 @@ def manifest_of(cell: Cell, ledger: Ledger, runtime: Runtime) -> dict[str, Any]:
     """Raises if the cell is past a limit that the user set."""
     assert cell.artifact
     steps = {node: _record(ledger, node) for node in ancestry(cell.artifact, *cell.nodes()) if isinstance(node, Step)}
+    listings = {key: _listing(_record(ledger, node).files) for key, node in source_nodes(cell).items()}
     toolchains = dict.fromkeys(step.toolchain for step in steps)
     return {
         "manifest_format": FORMAT,
@@ -95,7 +96,7 @@ def manifest_of(cell: Cell, ledger: Ledger, runtime: Runtime) -> dict[str, Any]:
         "precision": cell.precision,
         "toolchain": cell.toolchain.name,
         "entry": _entry(cell, ledger),
-        "source": {**cell.origin, **source_listing(cell, ledger), "notes": list(cell.notes)},
+        "source": {**cell.origin, **listings, "notes": list(cell.notes)},
         "files": _listing(exported_files(cell, ledger)),
         "artifact": steps[cell.artifact].result,
         "cache_per_token": cell.cache_per_token,

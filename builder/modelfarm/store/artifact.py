@@ -14,9 +14,10 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from modelfarm.core.errors import FarmError, UsageError
 
 from .hashes import Hashes
+from .ownership import CHECKSUMS
+from .ownership import MANIFEST as MANIFEST
 
 FORMAT = 1
-MANIFEST = "manifest.json"
 _MOST_BYTES = 16 << 20
 _REBUILD = "Build it again; cached steps make that quick."
 
@@ -50,6 +51,11 @@ class Origin(_Part):
     files: list[Listed] = []
     adapter_files: list[Listed] = []
     notes: list[str] = []
+
+    @property
+    def contents(self) -> list[str]:
+        """Equal for cells of one version of a model, whatever became of its README."""
+        return sorted(file.sha256 for file in (*self.files, *self.adapter_files) if file.name != "README.md")
 
 
 class Made(_Part):
@@ -180,7 +186,7 @@ def open_artifact(typed: str | Path) -> Artifact:
     for folder in (path, *path.parents):
         if os.path.isfile(folder / MANIFEST):
             artifact = Artifact(folder, read_manifest(folder / MANIFEST))
-            own = [*artifact.files.values(), folder / MANIFEST, folder / "SHA256SUMS"]
+            own = [*artifact.files.values(), folder / MANIFEST, folder / CHECKSUMS]
             if any(file.is_relative_to(path) for file in own):
                 return artifact
             raise UsageError(f"{typed} is not among the files of {folder / MANIFEST}.\nName that folder.")
