@@ -16,6 +16,8 @@ from modelfarm.store.runs import Run
 
 from .gpus import detected_gpus
 
+SECONDS_BETWEEN_LOOKS = 0.1  # at a step's memory, where no kernel limits it
+
 
 @dataclass(frozen=True)
 class Resources:
@@ -45,6 +47,7 @@ class Launch:
     inputs: Mapping[str, Mapping[str, Path]]
     resources: Resources
     timeout: float
+    seconds_between_looks: float = SECONDS_BETWEEN_LOOKS
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ from .wire import is_healthy
 _SOCKET = "model.sock"  # as in images/answering
 _UNTIL_STOPPED = 10 * 365 * 86400
 _SECONDS_BETWEEN_LOOKS = 0.01
+_SECONDS_BETWEEN_WEIGHINGS = 1  # each one stalls all of a model's threads for milliseconds
 _SECONDS_TO_END = 10
 _FRONT_MEMORY = 2 * GIB
 
@@ -94,7 +95,7 @@ def _launch(model: Model, toolchain: Toolchain, resources: Resources, behind: In
     inputs |= {"engines": {"socket": behind.socket}} if behind else {}
     label = f"{model.id}: serve{' its text' if behind else ''}"
     jobs = [{**params, "trust_remote_code": bool(program.own_code)}]
-    return Launch(label, task, toolchain, jobs, inputs, resources, _UNTIL_STOPPED)
+    return Launch(label, task, toolchain, jobs, inputs, resources, _UNTIL_STOPPED, _SECONDS_BETWEEN_WEIGHINGS)
 
 
 @contextmanager

@@ -12,9 +12,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from modelfarm.runtimes.base import Exit
-
-_SECONDS_BETWEEN_LOOKS = 0.1
+from modelfarm.runtimes.base import SECONDS_BETWEEN_LOOKS, Exit
 
 
 def _private_memory(pid: int) -> int:
@@ -41,6 +39,7 @@ class Processes:
         cancelled: threading.Event,
         memory: float = float("inf"),
         timeout: float = float("inf"),
+        seconds_between_looks: float = SECONDS_BETWEEN_LOOKS,
         **options: Any,
     ) -> Exit:
         """`consume` is given the output as it comes. Nothing that the command started outlives it."""
@@ -56,7 +55,7 @@ class Processes:
                 # Two looks in a row: between fork and exec, a child counts its parent's memory again.
                 while looks_over_limit < 2 and time.monotonic() < deadline and not cancelled.is_set():
                     with suppress(subprocess.TimeoutExpired):
-                        process.wait(_SECONDS_BETWEEN_LOOKS)
+                        process.wait(seconds_between_looks)
                         break
                     looks_over_limit = looks_over_limit + 1 if _private_memory(process.pid) > memory else 0
             finally:

@@ -138,6 +138,7 @@ class NativeRuntime(Runtime):
             session.cancelled,
             launch.resources.memory,
             launch.timeout,
+            launch.seconds_between_looks,
             env=protocol.environment(launch, places, variables),
             cwd=folder,
         )
