@@ -34,6 +34,7 @@ def test_the_penalty_means_the_same_in_every_format(any_farm, tiny, tmp_path, mo
     assert answers(any_farm, "run", cells[0], *asked, *GREEDY)[0]["text"] != rows[0]["text"]
 
 
+@pytest.mark.slow
 def test_compare_marks_the_first_difference_and_goes_on_after_a_failure(any_farm, gguf, tmp_path):
     (real,) = built(any_farm, SMOL, "--to", "gguf:Q8_0", out=tmp_path)
     done = use(any_farm, "compare", real, gguf, "-p", FRANCE, "-n", 8, env={"COLUMNS": "120"})

@@ -72,7 +72,8 @@ def test_no_request_gets_in_behind_an_open_one(model):
     with gate_to(model, Access("key")) as gate, socket.create_connection(gate.server_address) as client:
         client.sendall(b"GET /health HTTP/1.1\r\n\r\nPOST /completion HTTP/1.1\r\nContent-Length: 0\r\n\r\n")
         assert client.makefile("rb").read().count(b"200 OK") == 1
-    assert model.seen == ["/health"]
+        inside = requests.get(f"{gate.url}/health", data="POST /completion HTTP/1.1\r\n\r\n")
+    assert (model.seen, inside.status_code) == (["/health"], 401)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import requests
 import yaml
 
 from farm import ROOT, SMOL, edit_json, linked_copy, manifest
-from served import FRANCE, ONE_CORE, answers, built, serving, use
+from served import FRANCE, answers, built, serving, use
 
 KEY = "made-up-for-this-test"
 HTML = '<b id="injected">bold</b> <img src="x" onerror="document.title = 1"> **stars**'
@@ -137,7 +137,7 @@ def test_the_laptop_builds_shards_with_their_own_code_and_samples(any_farm, tiny
     (folder / "own.py").write_text("from transformers import LlamaForCausalLM\nclass Own(LlamaForCausalLM): pass\n")
     edit_json(folder / "config.json", lambda config: config.update(auto_map={"AutoModelForCausalLM": "own.Own"}))
     matrix, options = twin("gguf-laptop.yaml", folder, tmp_path)
-    ran = any_farm("build", matrix, "--allow-unsandboxed-code", "--out", tmp_path / "out", *ONE_CORE).ok()
+    ran = any_farm("build", matrix, "--allow-unsandboxed-code", "--no-imatrix", "--out", tmp_path / "out").ok()
     (cell,) = ran.json["cells"]
     assert (cell["precision"], cell["verdict"]) == ("Q4_K_M", "verified")
     assert {"own.py", "pytorch_model-00002-of-00002.bin"} < {file["name"] for file in manifest(cell)["source"]["files"]}

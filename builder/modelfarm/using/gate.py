@@ -63,18 +63,18 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _objection(self) -> tuple[int, str] | None:
         access, headers = self.server.access, self.headers
+        length = headers.get("Content-Length", "0")
         if access.key:
             given = headers.get("X-Api-Key") or headers.get("Authorization", "").partition(" ")[2]
             # Browsers ask for leave to send a key before they send it.
             is_free = self.command == "OPTIONS" or (self.command == "GET" and self.path in _OPEN_ROUTES)
-            if not is_free and not access.is_key(given.strip()):
+            if not (is_free and length == "0") and not access.is_key(given.strip()):
                 return 401, "the API key is missing or wrong. Send it as `Authorization: Bearer KEY`"
         elif not access.is_open:
             # Any web page can make a browser call loopback, or point a name of its own at it.
             named = (f"//{headers.get('Host', 'localhost')}", headers.get("Origin", "//localhost"))
             if not all(map(is_local_url, named)):
                 return 403, "without an API key, only this machine's own programs and pages may call"
-        length = headers.get("Content-Length", "0")
         if "Transfer-Encoding" in headers or not length.isdecimal():
             return 411, "a request needs a Content-Length"
         if len(length) > 12 or int(length) > _LARGEST_REQUEST:

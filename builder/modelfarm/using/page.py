@@ -111,6 +111,7 @@ def showing(
 ) -> Iterator[str]:
     """Yields its address. With a key, the page asks for it as the password."""
     page = _blocks(instances, defaults)
+    os.environ["no_proxy"] = "*"  # Gradio calls its own page as it starts, and nothing else is called from here on
     try:
         page.launch(
             server_name=f"[{host}]" if ":" in host else host,
