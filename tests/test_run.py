@@ -57,6 +57,7 @@ def test_a_changed_file_is_refused(any_farm, gguf, tmp_path):
         ([], "\n", "there is no prompt"),
         ([], b"caf\xe9", "not UTF-8"),
         (["--raw", "--system", "Be brief."], "Hello", "--system needs a chat"),
+        (["--memory", "64M"], "Hello", "Allow more with --memory"),
         (["--top-p", "95"], "Hello", "from 0 to 1"),
     ],
 )
@@ -67,9 +68,9 @@ def test_bad_usage(any_farm, gguf, arguments, text, message):
 
 @pytest.mark.slow
 def test_too_little_memory_is_named(farm, tiny, tmp_path):
-    (cell,) = built(farm, tiny, "--to", "safetensors:fp32", out=tmp_path)
-    done = use(farm, "run", cell, "-p", "Hello", "--memory", "64M")
-    assert done.returncode == 1 and "out of memory at 64 MiB" in done.stderr
+    (cell,) = built(farm, tiny, "--to", "gguf:Q8_0", out=tmp_path)
+    done = use(farm, "run", cell, "-p", "Hello", "--memory", "256M", "--context", 1 << 19, "--raw", "-n", 4000)
+    assert done.returncode == 1 and "out of memory at 256 MiB" in done.stderr
 
 
 @pytest.mark.slow

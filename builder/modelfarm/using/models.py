@@ -9,6 +9,7 @@ from pathlib import Path
 from modelfarm.core.errors import FarmError, UsageError
 from modelfarm.core.events import Events
 from modelfarm.core.gpus import Gpu
+from modelfarm.core.units import MIB, show_size
 from modelfarm.driver.obstacles import licence_obstacle
 from modelfarm.driver.setups import setup_of
 from modelfarm.runtimes.base import Resources, Runtime
@@ -20,6 +21,8 @@ from modelfarm.toolchains.table import default_toolchain
 from .programs import Program, program_for
 
 _SHARE_OF_MEMORY = 0.9
+# With less, a container is never killed, but pages its libraries in and out without end.
+_LEAST_MEMORY = {"llamacpp": 128 * MIB}
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,13 @@ class Model:
         """`share` is its part of the memory, and `taken` has the GPUs of the models that run beside it."""
         host, choices = self.runtime.capacity(), self.choices
         memory = min(choices.memory or host.memory * _SHARE_OF_MEMORY, host.memory)
-        return Resources(int(share * memory), min(choices.cpus or host.cpus, host.cpus), self._gpus(taken))
+        memory, least = int(share * memory), _LEAST_MEMORY.get(self.program.toolchain.backend, 512 * MIB)
+        if memory < least:
+            raise UsageError(
+                f"{self.id} would have {show_size(memory)}, and its program alone needs {show_size(least)}.\n"
+                "Allow more with --memory."
+            )
+        return Resources(memory, min(choices.cpus or host.cpus, host.cpus), self._gpus(taken))
 
     def _gpus(self, taken: Sequence[Gpu]) -> Sequence[Gpu]:
         need, row = self.program.gpus, self.program.toolchain.row
