@@ -100,7 +100,8 @@ def _opened(artifact: Artifact, choices: Choices) -> Model:
     manifest, events = artifact.manifest, choices.events
     artifact.check(choices.store.hashes)
     setup = setup_of(manifest, events, choices.runtime, choices.python, choices.allow_unsandboxed_code)
-    program, runtime, differences = program_for(artifact, setup.toolchain), setup.runtime, setup.differences(manifest)
+    program, runtime = program_for(artifact, setup.toolchain), setup.runtime
+    differences = setup.differences(manifest) if runtime.name in setup.toolchain.row["runtimes"] else []
     is_at_home = runtime.name in program.toolchain.row["runtimes"]
     if not is_at_home and not (choices.runtime or choices.python):  # a checkpoint that was quantized natively
         runtime = DockerRuntime()
