@@ -201,7 +201,6 @@ def quantized(farm, model, precision):
 
 def test_modelopt_makes_an_awq_checkpoint_that_decodes_to_the_original(farms, model):
     cell = quantized(farms["native"], model, "awq")["int4-awq"]
-    # Undecoded or misplaced weights give 0.05 and more.
     assert 0 < cell["metrics"]["kl"] < 0.005
     config = json.loads(Path(cell["path"], "checkpoint/config.json").read_bytes())
     assert config["rope_theta"] == 100000 and config["quantization_config"]["quant_algo"] == "W4A16_AWQ"

@@ -16,6 +16,7 @@ import numpy as np
 from harness.step import Step
 from harness.verdict import Verdict
 
+# On SmolLM2-135M, bfloat16 gives 0.0008, and a wrong rotary base 0.1.
 FAULT_REGRET = 0.02
 COLLAPSE_REGRET = 4.0
 COLLAPSE_TOP1 = 0.2

@@ -1,4 +1,4 @@
-"""The steps of one order."""
+"""The steps that make one order's files."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from modelfarm.backends.base import Graph, Source
 from modelfarm.backends.folders import WEIGHT_FILES
 from modelfarm.backends.nvidia import runs_on
-from modelfarm.backends.reference import CHUNK_TOKENS, reference_step, transformers_memory, useful_cpus
+from modelfarm.backends.reference import transformers_memory, useful_cpus
 from modelfarm.core.gpus import Gpu, GpuNeed
 from modelfarm.core.graph import Layer, Needs, Node, Step, Task, Toolchain
 from modelfarm.core.units import GIB, MIB
@@ -20,11 +20,9 @@ from .order import Order
 from .precisions import DTYPES, PRECISIONS, WEIGHT_ONLY
 from .releases import (
     ENGINE,
-    INPUTS,
     PASSAGES,
     REPOSITORY,
     build_command,
-    builds_engines,
     convert_command,
     release_of,
 )
@@ -34,13 +32,9 @@ BUILD = Task("trtllm.tasks.build")
 LAY_OUT = Task("trtllm.tasks.repository")
 QUANTIZE = Task("trtllm.tasks.quantize")
 INSPECT = Task("trtllm.tasks.inspect_quantized")
-GENERATE = Task("trtllm.tasks.generate")
-VERIFY_TOKENIZER = Task("trtllm.tasks.verify_tokenizer")
-VERIFY_ANSWERS = Task("trtllm.tasks.verify_answers")
-VERIFY_WEIGHTS = Task("trtllm.tasks.verify_weights")
 
 # TensorRT-LLM's libraries and torch's CUDA context, before any weights.
-_LIBRARY_MEMORY = 4 * GIB
+LIBRARY_MEMORY = 4 * GIB
 # The rest of a GPU is for activations and the KV cache.
 _SHARE_FOR_WEIGHTS = 0.8
 
@@ -82,17 +76,17 @@ class Steps:
 
     @property
     def fits_gpu(self) -> bool:
-        chosen = self._all_ranks.choose(self.gpus)
+        chosen = self.all_ranks.choose(self.gpus)
         return all(not gpu.memory or self.size <= _SHARE_FOR_WEIGHTS * gpu.memory * len(chosen) for gpu in chosen)
 
     @property
-    def _all_ranks(self) -> GpuNeed:
+    def all_ranks(self) -> GpuNeed:
         return GpuNeed(self.order.architecture, self.order.ranks)
 
     def unquantized(self) -> Steps:
         return replace(self, order=replace(self.order, precision=self.order.dtype, kv_cache=None))
 
-    def _add(
+    def add(
         self,
         what: str,
         task: Task,
@@ -105,8 +99,8 @@ class Steps:
         commands = [params["command"]] if "command" in params else []
         return self.graph.add(Step(label, task, self.toolchain, params, inputs, needs, gpus=gpus, commands=commands))
 
-    def _needs(self, copies: int, output: int) -> Needs:
-        return Needs(_LIBRARY_MEMORY, mapped=copies, output=output, cpus=useful_cpus(self.source.shape))
+    def needs(self, copies: int, output: int) -> Needs:
+        return Needs(LIBRARY_MEMORY, mapped=copies, output=output, cpus=useful_cpus(self.source.shape))
 
     def _to_quantize(self) -> dict[str, Node]:
         if not self.order.is_calibrated:
@@ -131,9 +125,9 @@ class Steps:
         command = convert_command(order, release_of(self.toolchain))
         gpu = order.architecture if order.precision in WEIGHT_ONLY else None
         params = {"command": command, "expected": order.expected(), "gpu": gpu, "passages": PASSAGES}
-        needs = self._needs(self.source.shape.weight_bytes + self.size, self.size)
+        needs = self.needs(self.source.shape.weight_bytes + self.size, self.size)
         what = f"convert {self.weights_name}" + (f" on sm{gpu}" if gpu else "")
-        return self._add(what, CONVERT, params, self._to_quantize(), needs, self._converting_gpus())
+        return self.add(what, CONVERT, params, self._to_quantize(), needs, self._converting_gpus())
 
     def engine(self) -> Step:
         order = self.order
@@ -146,8 +140,8 @@ class Steps:
             "serving": serving.triton(order, self.toolchain),
         }
         inputs: dict[str, Node] = {"checkpoint": self.checkpoint()}
-        needs = self._needs(3 * self.size // order.ranks, self.size)
-        return self._add(f"build {self.name}", BUILD, params, inputs, needs, gpus=GpuNeed(order.architecture))
+        needs = self.needs(3 * self.size // order.ranks, self.size)
+        return self.add(f"build {self.name}", BUILD, params, inputs, needs, gpus=GpuNeed(order.architecture))
 
     def repository(self) -> Step:
         """All of it but the engine, so that one serves every precision."""
@@ -157,7 +151,7 @@ class Steps:
         params = {"values": values, "folder": REPOSITORY, "tokenizer": serving.TOKENIZER}
         inputs: dict[str, Node] = {"tokenizer": self.graph.view(Layer(self.source.files, without=WEIGHT_FILES))}
         needs = Needs(100 * MIB + 2000 * self.source.shape.vocabulary, output=100 * self.source.shape.vocabulary)
-        return self._add(f"Triton repository for batches of {self.order.batch}", LAY_OUT, params, inputs, needs)
+        return self.add(f"Triton repository for batches of {self.order.batch}", LAY_OUT, params, inputs, needs)
 
     def quantized(self) -> Step:
         """A Hugging Face checkpoint, for the releases without engines."""
@@ -172,62 +166,14 @@ class Steps:
             "folder": serving.CHECKPOINT,
         }
         if "base" in self.toolchain.row:
-            needs, gpus = self._needs(shape.weight_bytes, self.size), self._converting_gpus()
+            needs, gpus = self.needs(shape.weight_bytes, self.size), self._converting_gpus()
         else:  # it calibrates in float32
             memory = transformers_memory(shape) + 400 * MIB + 4 * shape.weights + self.size
             needs, gpus = Needs(memory, output=self.size, cpus=useful_cpus(shape)), None
-        return self._add(f"quantize {self.weights_name}", QUANTIZE, params, self._to_quantize(), needs, gpus=gpus)
+        return self.add(f"quantize {self.weights_name}", QUANTIZE, params, self._to_quantize(), needs, gpus=gpus)
 
     def inspected(self) -> Step:
         """It is a step of its own so that the server's limits are not in the key of quantizing."""
         whole = replace(self.order, tp=1, pp=1)  # the server splits it
         params = {"expected": whole.expected(), "serving": serving.trtllm_serve(self.order, self.toolchain)}
-        return self._add(f"inspect {self.name}", INSPECT, params, {"checkpoint": self.quantized()}, Needs(100 * MIB))
-
-    def verify_tokenizer(self) -> Step:
-        inputs: dict[str, Node] = {"repository": self.repository(), "reference": self._reference()}
-        params = {"tokenizer": f"{REPOSITORY}/{serving.TOKENIZER}"}
-        needs = Needs(transformers_memory(self.source.shape) + GIB)
-        return self._add(f"verify tokenizer for batches of {self.order.batch}", VERIFY_TOKENIZER, params, inputs, needs)
-
-    def _reference(self) -> Step:
-        return reference_step(self.source, self.graph)
-
-    def _answers(self) -> Step:
-        order, engines = self.order, builds_engines(self.toolchain)
-        folder = f"{REPOSITORY}/{ENGINE}" if engines else serving.CHECKPOINT
-        launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", str(order.ranks)]
-        runner = f"python3 -m trtllm.tasks.runner {INPUTS}/artifact/{folder} {order.tp} {order.pp}".split()
-        params = {
-            "command": [*(launcher if engines and order.ranks > 1 else []), *runner],
-            "prompt": self.prompt,
-            "max_input_len": order.input,
-            "max_output_len": order.output,
-            "gpu": order.architecture,
-        }
-        inputs: dict[str, Node] = {
-            "artifact": self.engine() if engines else self.quantized(),
-            "tokenizer": self.graph.view(
-                self.repository() if engines else Layer(self.quantized(), without=WEIGHT_FILES)
-            ),
-            "reference": self.graph.view(Layer(self._reference(), only=("reference.json",))),
-        }
-        params["tokenizer"] = f"{REPOSITORY}/{serving.TOKENIZER}" if engines else serving.CHECKPOINT
-        needs = replace(self._needs(self.size, MIB), memory=_LIBRARY_MEMORY * order.ranks)
-        return self._add(f"generate {self.name}", GENERATE, params, inputs, needs, gpus=self._all_ranks)
-
-    def verify_answers(self, baseline: Steps | None = None, notes: Sequence[str] = ()) -> Step:
-        inputs: dict[str, Node] = {"answers": self._answers(), "reference": self._reference()}
-        inputs |= {"baseline": baseline._answers()} if baseline else {}
-        params = {"lossless": self.order.is_lossless, "baseline": baseline and baseline.order.precision, "notes": notes}
-        needs = Needs(200 * MIB, mapped=4 * CHUNK_TOKENS * self.source.shape.vocabulary)
-        return self._add(f"verify {self.name}", VERIFY_ANSWERS, params, inputs, needs)
-
-    def verify_weights(self) -> Step:
-        """In the reference toolchain, so that ModelOpt does not vouch for its own files."""
-        reference, shape = self._reference(), self.source.shape
-        inputs: dict[str, Node] = {"artifact": self.quantized(), "reference": reference}
-        memory = reference.needs.memory + 8 * shape.width * (shape.vocabulary + 2 * self.order.network.hidden)
-        needs = Needs(memory, mapped=self.size, cpus=useful_cpus(shape))
-        label, params = f"{self.source.model.name}: verify {self.name}", {"folder": serving.CHECKPOINT}
-        return self.graph.add(Step(label, VERIFY_WEIGHTS, reference.toolchain, params, inputs, needs))
+        return self.add(f"inspect {self.name}", INSPECT, params, {"checkpoint": self.quantized()}, Needs(100 * MIB))

@@ -11,10 +11,11 @@ from modelfarm.backends.base import Graph, Source, Switches
 from modelfarm.backends.nvidia import NvidiaTarget
 from modelfarm.backends.reference import CHUNK_TOKENS
 from modelfarm.core.errors import FarmError
-from modelfarm.core.graph import Cell, Step
+from modelfarm.core.graph import Cell
 from modelfarm.matrix.entries import ExistingFile
 
 from . import serving
+from .checks import engine_checks, verify_answers, verify_weights
 from .network import Network, network_of
 from .order import Order
 from .precisions import DTYPES, PRECISIONS, SPELLINGS
@@ -104,11 +105,11 @@ class TrtllmTarget(NvidiaTarget):
             self._require_verifiable(order)
         steps = Steps(order, source, toolchain, graph, gpus, self.calibration, self.prompt, self._limit_words())
         if builds_engines(toolchain):
-            checks = self._engine_checks(steps) if switches.verify else ()
+            checks = engine_checks(steps, self.baseline) if switches.verify else ()
             texts = serving.compose_files(serving.triton(order, toolchain), built_in=toolchain)
             folder = graph.view(steps.repository(), steps.engine(), texts=texts)
             return replace(cell, artifact=steps.engine(), folder=folder, checks=checks)
-        checks = (steps.verify_weights() if on_cpu else steps.verify_answers(),) if switches.verify else ()
+        checks = (verify_weights(steps) if on_cpu else verify_answers(steps),) if switches.verify else ()
         texts = serving.compose_files(serving.trtllm_serve(order, toolchain))
         folder = graph.view(steps.quantized(), steps.inspected(), texts=texts)
         return replace(cell, artifact=steps.inspected(), folder=folder, checks=checks)
@@ -121,13 +122,3 @@ class TrtllmTarget(NvidiaTarget):
                 f"verifying takes prompts of {CHUNK_TOKENS} tokens and replies of 2.\n"
                 "Raise `max_input_len` or `max_output_len`, or pass --no-verify."
             )
-
-    def _engine_checks(self, steps: Steps) -> tuple[Step, ...]:
-        """The unquantized engine comes first, so that a fault is not mistaken for quantization loss."""
-        tokenizer, baseline = steps.verify_tokenizer(), steps.unquantized()
-        if steps.order.is_lossless or not self.baseline:
-            return tokenizer, steps.verify_answers()
-        if not baseline.fits_gpu:
-            note = f"It was not compared with {baseline.order.precision}, which is too large for this GPU."
-            return tokenizer, steps.verify_answers(notes=[note])
-        return tokenizer, baseline.verify_answers(), steps.verify_answers(baseline)
