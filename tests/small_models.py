@@ -22,6 +22,23 @@ MODELS = {
     "t5": {"class": "T5ForConditionalGeneration", "config": {**T5, "vocab_size": len(WORD_PIECES)}},
     "vit": {"class": "ViTForImageClassification", "config": {**LAYERS, "image_size": 32, "patch_size": 8}},
     "loud": {"class": "BertModel", "config": BERT, "scale": {"encoder.layer.0.intermediate.dense.weight": 5e4}},
+    "llava": {
+        "class": "LlavaForConditionalGeneration",
+        "config": {
+            "text_config": {**BERT, "model_type": "llama"},
+            "vision_config": {**LAYERS, "model_type": "clip_vision_model", "image_size": 32, "patch_size": 8},
+        },
+    },
+    "gemma": {
+        "class": "Gemma3ForCausalLM",
+        "config": {**BERT, "hidden_size": 96, "head_dim": 32, "num_key_value_heads": 1},
+        "dtype": "bfloat16",
+    },
+    "flan": {
+        "class": "T5ForConditionalGeneration",
+        "config": {**T5, "vocab_size": len(WORD_PIECES), "tie_word_embeddings": False},
+        "untie": True,
+    },
     "gptj": {
         "class": "GPTJForCausalLM",
         "config": {"n_embd": 64, "n_layer": 2, "n_head": 2, "rotary_dim": 16, "vocab_size": len(WORD_PIECES)}

@@ -44,3 +44,13 @@ def test_weights_that_peft_would_pass_over_are_refused(farms, tiny, tmp_path):
     (cell,) = farm("convert", folder, "--to", "safetensors:bf16", "--no-verify").json["cells"]
     assert "v_proj" in cell["error"]
     assert "does not fit its base" in cell["error"]
+
+
+@pytest.mark.slow
+def test_a_classifier_trained_as_an_adapter_gets_its_own_class_and_head(farms, tiny, tmp_path):
+    farm = farms["native"]
+    adapter = save_adapter(farm, tiny, {"task_type": "SEQ_CLS"}, tmp_path / "saved")
+    (cell,) = farm("convert", adapter, "--name", "sorter", "--to", "safetensors:fp32").ok().json["cells"]
+    config = json.loads(Path(cell["path"], "config.json").read_bytes())
+    assert (config["architectures"], len(config["id2label"])) == (["LlamaForSequenceClassification"], 5)
+    assert cell["metrics"]["relative_error"] < 1e-4

@@ -39,7 +39,7 @@ def test_a_broken_model_stops_no_other_and_changes_are_explained(any_farm, tiny,
     any_farm = Farm(any_farm.runtime, tmp_path)  # this test damages a file of the store
     good = linked_copy(tiny, tmp_path / "1 good, 모델: a")
     edit_json(
-        linked_copy(tiny, tmp_path / "unknown") / "config.json", lambda c: c.update(architectures=["NewForCausalLM"])
+        linked_copy(tiny, tmp_path / "unknown") / "config.json", lambda c: c.update(architectures=["GPT2LMHeadModel"])
     )
     matrix = {"models": ["./absent", "./unknown", f"./{good.name}"], "targets": {"format": "gguf", "precision": "Q8_0"}}
     (tmp_path / "m.yaml").write_text(json.dumps(matrix))
@@ -47,8 +47,8 @@ def test_a_broken_model_stops_no_other_and_changes_are_explained(any_farm, tiny,
     absent, unknown, built = ran.json["cells"]
     assert (ran.status, built["status"]) == (1, "built")
     assert "does not exist" in absent["error"]
-    assert "NewForCausalLM is not supported" in unknown["error"]
-    assert "NewForCausalLM" in Path(unknown["error"].rpartition("Log: ")[2]).read_text()
+    assert "converter stopped" in unknown["error"]
+    assert "GPT2LMHeadModel" in Path(unknown["error"].rpartition("Log: ")[2]).read_text()
 
     def reasons():
         return [step["reason"] for step in any_farm("plan", tmp_path / "m.yaml", *BARE, "--only", "1*").json["steps"]]
@@ -62,7 +62,7 @@ def test_a_broken_model_stops_no_other_and_changes_are_explained(any_farm, tiny,
     any_farm("build", tmp_path / "m.yaml", *BARE, "--only", "1*").ok()
     assert exported.read_bytes() == original
     edit_json(good / "config.json", lambda config: config.update(rope_theta=5))
-    assert reasons() == ["input source changed", "may change with input conversion"]
+    assert reasons() == ["input source changed", "may change with input conversion, metadata"]
 
 
 def test_two_builds_at_once_share_the_work(any_farm, tiny, tmp_path):

@@ -34,6 +34,7 @@ def test_three_precisions_share_one_export_and_are_run_at_several_shapes(farm, s
         ("vit", ["model"]),
         pytest.param("answers", ["model"], marks=pytest.mark.slow),
         pytest.param("masked", ["model"], marks=pytest.mark.slow),
+        pytest.param("flan", ["decoder_model", "decoder_with_past_model", "encoder_model"], marks=pytest.mark.slow),
         pytest.param("gptj", ["model"], marks=pytest.mark.slow),
     ],
 )
@@ -52,6 +53,19 @@ def test_torch_1_4_exports_at_opset_11(farms, request, runtime, small_models):
     (versions,) = [step["versions"] for step in found["steps"] if "export" in step["label"]]
     assert (versions["torch"], versions["transformers"], versions["onnx"]) == ("1.4.0", "3.0.2", "1.7.0")
     assert (found["artifact"]["opset"], found["verdict"]["status"]) == (11, "verified")
+
+
+def test_weights_beside_the_graph_are_read_by_later_steps_and_exported_as_a_file_of_their_own(
+    farms, small_models, tmp_path
+):
+    """optimum's switch does for a small model what it does unasked past 2 GB."""
+    (tmp_path / "m.yaml").write_text(
+        f"models: {small_models['classifier']}\n"
+        "toolchains: {beside: {extends: optimum-0.1, env: {FORCE_ONNX_EXTERNAL_DATA: 1}}}\n"
+        "targets: {format: onnx, precision: [fp32, int8], toolchain: beside}"
+    )
+    full, _ = farms["native"]("build", tmp_path / "m.yaml").ok().json["cells"]
+    assert Path(full["path"], "model.onnx_data").lstat().st_nlink == 1
 
 
 def test_activations_that_would_overflow_on_a_gpu_fail_the_fp16_cell(farms, small_models):

@@ -72,3 +72,10 @@ def test_a_new_template_writes_no_weights_again_and_an_export_never_shares_a_fil
     assert again.started == []
     assert "{# new #}" in (exported / "tokenizer_config.json").read_text()
     assert not (exported / "tokenizer.json").samefile(folder / "tokenizer.json")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["llava", "gemma", "t5", "vit"])
+def test_other_kinds_of_model_are_exact_in_float32(farms, small_models, model):
+    (cell,) = farms["native"]("convert", small_models[model], "--to", "safetensors:fp32").ok().json["cells"]
+    assert cell["metrics"]["kl"] < 1e-9

@@ -290,3 +290,30 @@ def test_an_adapter_on_the_hub_cannot_name_a_local_folder(hub, tiny, folder):
 )
 def test_published_models_have_no_findings(resolve, repo):
     assert resolve(repo).notes == ()
+
+
+@pytest.mark.parametrize(
+    ("architecture", "stage", "task"),
+    [
+        ("LlamaForSequenceClassification", "Transformer", "text-classification"),
+        ("LlamaForCausalLM", "Pooling", "feature-extraction"),
+    ],
+)
+def test_only_pooling_makes_a_sentence_transformer_drop_its_head(folder, resolve, architecture, stage, task):
+    config_with(architectures=[architecture], tie_word_embeddings=False)(folder)
+    (folder / "modules.json").write_text(json.dumps([{"type": f"sentence_transformers.models.{stage}", "path": ""}]))
+    assert resolve().shape.task == task
+
+
+def test_what_would_mislead_a_reader_of_the_exported_folder_is_rewritten(folder, resolve):
+    config_with(auto_map={"AutoModel": "modeling.Model"}, scale_decoder_outputs=False)(folder)
+    config_with("tokenizer_config.json", tokenizer_class="LlamaTokenizerFast")(folder)
+    resolved = resolve()
+    assert "auto_map" not in resolved.config
+    assert resolved.config["tie_word_embeddings"] is False
+    assert json.loads(resolved.portable["tokenizer_config.json"])["tokenizer_class"] == "PreTrainedTokenizerFast"
+
+
+def test_an_encoder_that_names_no_class_is_taken_without_a_head(folder, resolve):
+    config_with(architectures=None, model_type="deberta-v2")(folder)
+    assert (resolve().config["architectures"], resolve().shape.task) == (["DebertaV2Model"], "feature-extraction")

@@ -27,7 +27,7 @@ TOLERANCES = {
     "fp32": Tolerance(error=0.002, kl=0.0001, every_row=True),
     "fp16": Tolerance(error=0.05, kl=0.01, every_row=True),
     "bf16": Tolerance(error=0.1, kl=0.02, every_row=False),
-    "int8": Tolerance(error=0.35, kl=0.5, every_row=False),
+    "int8": Tolerance(error=0.35, kl=0.25, every_row=False),
 }
 _ENOUGH_FOR_A_SHARE = 30
 _ROW_SLACK = 10  # one row's KL, over the mean's limit

@@ -7,8 +7,12 @@ import transformers
 
 def run(step):
     torch.manual_seed(0)
-    model = transformers.AutoModelForCausalLM.from_pretrained(step.inputs["source"], dtype=torch.float32)
-    adapted = peft.get_peft_model(model, peft.LoraConfig(task_type="CAUSAL_LM", **step.job.params["lora"]))
+    settings = {"task_type": "CAUSAL_LM", **step.job.params["lora"]}
+    if settings["task_type"] == "SEQ_CLS":
+        model = transformers.AutoModelForSequenceClassification.from_pretrained(step.inputs["source"], num_labels=5)
+    else:
+        model = transformers.AutoModelForCausalLM.from_pretrained(step.inputs["source"], dtype=torch.float32)
+    adapted = peft.get_peft_model(model, peft.LoraConfig(**settings))
     with torch.no_grad():
         for weight in (weight for weight in adapted.parameters() if weight.requires_grad):
             weight.add_(torch.randn_like(weight) * 0.02)

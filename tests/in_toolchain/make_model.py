@@ -15,10 +15,12 @@ def run(step):
         with torch.no_grad():
             for name, factor in params.get("scale", {}).items():
                 model.get_parameter(name).mul_(factor)
-        model.save_pretrained(job.out)
+        if params.get("untie"):
+            model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight) * 0.1)
+        model.to(getattr(torch, params.get("dtype", "float32"))).save_pretrained(job.out)
         if "pickle" in params:
             (job.out / "model.safetensors").unlink()
             weights = {**model.state_dict(), **{name: torch.tensor(value) for name, value in params["pickle"].items()}}
             torch.save(weights, job.out / "pytorch_model.bin")
-        for path in step.inputs["tokenizer"].iterdir() if "vocab_size" in params["config"] else ():
+        for path in step.inputs["tokenizer"].iterdir() if "vocab_size" in str(params["config"]) else ():
             shutil.copyfile(path, job.out / path.name)

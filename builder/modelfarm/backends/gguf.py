@@ -14,7 +14,7 @@ from modelfarm.core.graph import Cell, Layer, Needs, Node, Step, Task, Toolchain
 from modelfarm.core.units import MIB
 from modelfarm.matrix.entries import ExistingFile
 from modelfarm.sources.findings import Finding
-from modelfarm.sources.shape import CAUSAL, Shape
+from modelfarm.sources.shape import CAUSAL, EMBEDDING, Shape
 
 from . import gguf_models, gguf_types
 from .base import BackendTarget, Graph, Source, Switches
@@ -146,6 +146,11 @@ class GgufTarget(BackendTarget):
         has_projector = has_senses and gguf_models.converts_projector(source.config, cell.toolchain)
         if has_senses and not has_projector:
             cell = replace(cell, notes=(*cell.notes, f"{cell.toolchain.name} has no mmproj for it: it reads only text"))
+        if switches.verify and source.shape.kind not in (CAUSAL, EMBEDDING):
+            raise FarmError(
+                f"it is {source.shape.kind}, and in GGUF only causal and embedding models can be verified.\n"
+                "Choose onnx or safetensors, or pass --no-verify to build it unchecked."
+            )
         suffix = f" ({self.toolchain})" if self.toolchain else ""
         steps = _Steps(source, cell.toolchain, graph, suffix, has_projector)
         variant = cell.id.partition("/gguf-")[2]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
@@ -40,6 +41,8 @@ def export_obstacle(config: Mapping[str, Any], shape: Shape, toolchain: Toolchai
     if not shape.task or "vision_config" in config:
         what = "a vision-language model" if shape.task else shape.kind
         return Finding(f"it is {what}, which is not exported to ONNX", "Choose another format.")
+    if str(config["architectures"][0]).endswith("EncoderModel"):
+        return Finding("no exporter takes an encoder-decoder's encoder alone to ONNX", "Choose another format.")
     if _exports(toolchain, shape):
         return None
     current = default_toolchain(BACKEND, "docker")
@@ -47,6 +50,14 @@ def export_obstacle(config: Mapping[str, Any], shape: Shape, toolchain: Toolchai
         f"{toolchain.name} cannot export a {shape.model_type} model for {shape.task} to ONNX",
         f"Choose {current.name}." if _exports(current, shape) else "Choose another format.",
     )
+
+
+def _traced_context(config: Mapping[str, Any]) -> int | None:
+    """LongRoPE switches its frequencies past the original context, and a trace holds only the first set."""
+    scaling = config.get("rope_scaling") or {}
+    if "long_factor" not in scaling:
+        return None
+    return config.get("original_max_position_embeddings") or scaling.get("original_max_position_embeddings")
 
 
 @dataclass(frozen=True)
@@ -74,6 +85,11 @@ class OnnxSteps:
         shape = self.source.shape
         head = shape.vocabulary * shape.width if self._task in (GENERATION, TEXT_TO_TEXT, "fill-mask") else 0
         return int(4 * (shape.weights + head) * (2 if self._task == TEXT_TO_TEXT else 1))
+
+    @property
+    def _external_bytes(self) -> int:
+        """Weights that lie beside their graph are copied once by a step that writes or reads them."""
+        return self._fp32_bytes if self._fp32_bytes > 2000 * MIB else 0
 
     def _add(
         self,
@@ -103,7 +119,7 @@ class OnnxSteps:
         params = {"task": self._task, "opset": self.opset or row["opset"]}
         # The tracer, the graph and its serialized form each hold the weights. Past 2 GB, one fewer does.
         memory = transformers_memory(source.shape) + (4 * size if size < 2000 * MIB else 3 * size)
-        needs = Needs(memory, output=size, scratch=size if size > 2000 * MIB else 0, cpus=useful_cpus(source.shape))
+        needs = Needs(memory, output=size, scratch=self._external_bytes, cpus=useful_cpus(source.shape))
         task = Task(f"onnx_export.tasks.export_{row['exporter']}")
         return self._add("export ONNX", task, self.toolchain, params, {"source": files}, needs)
 
@@ -112,12 +128,17 @@ class OnnxSteps:
             return self._export()
         shape, size = self.source.shape, self._fp32_bytes
         memory = 150 * MIB + 3 * min(size, 2000 * MIB) + 12 * shape.vocabulary * shape.width
-        needs = Needs(memory, output=int(size * _SHARE_OF_FP32[precision]))
+        needs = Needs(memory, output=int(size * _SHARE_OF_FP32[precision]), scratch=self._external_bytes)
         inputs: dict[str, Node] = {"graphs": self._export()}
         return self._add(f"write ONNX {precision}", NARROW, self._current, {"precision": precision}, inputs, needs)
 
     def folder(self, precision: str) -> View:
-        return self.graph.view(*companions(self.source), self.graph_of(precision))
+        texts = {}
+        if context := _traced_context(self.source.config):
+            texts["config.json"] = json.dumps(
+                {**self.source.config, "max_position_embeddings": context}, indent=2
+            ).encode()
+        return self.graph.view(*companions(self.source), self.graph_of(precision), texts=texts)
 
     def verify(self, precision: str) -> Step:
         inputs: dict[str, Node] = {
@@ -126,7 +147,11 @@ class OnnxSteps:
             "source": weights_and_config(self.source, self.graph),  # to time PyTorch
         }
         running = running_needs(self.source.shape)
-        needs = Needs(running.memory + 2 * running.output + int(2.2 * self._fp32_bytes), cpus=running.cpus)
+        needs = Needs(
+            running.memory + 2 * running.output + int(2.2 * self._fp32_bytes),
+            scratch=self._external_bytes,
+            cpus=running.cpus,
+        )
         params = {"task": self._task, "precision": precision}
         return self._add(f"verify ONNX {precision}", VERIFY, self._current, params, inputs, needs)
 

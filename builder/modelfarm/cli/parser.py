@@ -172,7 +172,12 @@ def make_parser() -> argparse.ArgumentParser:
     gc = command("gc", "free space in the store")
     _store_option(gc)
     gc.add_argument("--older-than", type=_age, metavar="AGE", help="remove what was last used before, such as 30d")
-    gc.add_argument("--max-size", type=_size, metavar="SIZE", help="remove the least recently used down to this size")
+    gc.add_argument(
+        "--max-size",
+        type=lambda text: 0 if text == "0" else _size(text),
+        metavar="SIZE",
+        help="remove the least recently used down to this size",
+    )
     gc.add_argument("--dry-run", action="store_true", help="say what would go, and remove nothing")
     gc.add_argument("--json", action="store_true", help="print only JSON to standard output")
 

@@ -47,6 +47,11 @@ def read_json(path: Path) -> Any:
         return None
 
 
+def must_not_be_linked(name: str) -> bool:
+    """onnx and onnxruntime refuse a graph's external data if it is a link of either kind."""
+    return name.endswith(".onnx_data")
+
+
 def flush_to_disk(path: Path) -> None:
     with path.open("rb") as file:
         os.fsync(file.fileno())

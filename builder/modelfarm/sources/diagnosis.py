@@ -9,7 +9,7 @@ from modelfarm.core.errors import FarmError
 from modelfarm.core.units import MIB
 
 from . import adapter as lora
-from . import chat_template, fit, own_code, selection, special_tokens
+from . import chat_template, classes, fit, own_code, selection, special_tokens
 from .findings import ERROR, WARNING, Finding, errors_among
 from .headers import Tensors
 from .listing import Listing
@@ -85,13 +85,17 @@ class _Examination:
 
         self._do("`auto_map`", lambda: own_code.examine(texts, code, model.trust_remote_code))
         self._do(CONFIG, lambda: keep_rotary_base(texts))
+        self._do(CONFIG, lambda: classes.name_missing_class(texts))
+        if adapter:
+            settings = selection.read_object(lora.ADAPTER_CONFIG, adapter.read)
+            self._do(lora.ADAPTER_CONFIG, lambda: classes.follow_adapter(texts, settings, adapted or {}))
         self._do(CONFIG, lambda: self._weights(texts, weights.tensors or {}), WARNING)
         if adapted is not None:
             self._findings.extend(lora.misfits(adapted, weights.tensors or {}))
         if are_texts_sound:
             self._tokenizer(texts, weights.tensors or {}, adapted or {})
         result.mended, portable = texts.differing_from(stored), texts.fork()
-        self._do("its config or tokenizer", lambda: make_portable(portable))
+        self._do("its config or tokenizer", lambda: make_portable(portable, has_code=bool(code)))
         result.portable, result.config = portable.differing_from(texts.contents), portable.json(CONFIG)
         sizes = {name: listing.sizes[name] for name in result.files if name in texts or name not in small}
         self._do(CONFIG, lambda: self._shape(sizes, portable))
@@ -101,7 +105,7 @@ class _Examination:
         quantized = list(fit.quantization(texts.json(CONFIG), tensors))
         yield from quantized
         if tensors and not quantized and not own_code.runs_own_code(texts, self._model.trust_remote_code):
-            yield from fit.against_config(texts.json(CONFIG), tensors)
+            yield from fit.against_config(texts.json(CONFIG), tensors, headless="modules.json" in texts)
 
     def _tokenizer(self, texts: Texts, tensors: Tensors, adapted: Tensors) -> None:
         def read_vocabulary() -> None:

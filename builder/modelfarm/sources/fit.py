@@ -116,8 +116,9 @@ def _llama_shapes(config: Mapping[str, Any], tensors: Tensors) -> Iterator[Findi
             yield Finding(f"{name} has the shape {list(found)}, and config.json calls for {list(shape)}", _RIGHT_CONFIG)
 
 
-def against_config(config: Mapping[str, Any], tensors: Tensors) -> Iterator[Finding]:
-    for check in (_vocabulary_size, _head, _layers, _llama_shapes):
+def against_config(config: Mapping[str, Any], tensors: Tensors, headless: bool = False) -> Iterator[Finding]:
+    """An embedding model made from a decoder may keep that class in its config, and drop the head."""
+    for check in (_vocabulary_size, *([] if headless else [_head]), _layers, _llama_shapes):
         yield from check(config, tensors)
 
 

@@ -99,6 +99,10 @@ def _config(texts: Texts) -> None:
             section.setdefault("sliding_window_pattern", section["_sliding_window_pattern"])
     if config.get("tokenizer_class") in _GENERIC_TOKENIZERS:
         config["tokenizer_class"] = "PreTrainedTokenizerFast"
+    # transformers 5 calls every T5 tied. In 4, that would share the head and rescale what it reads.
+    by_5 = str(config.get("transformers_version")).startswith("5.")
+    if config.get("scale_decoder_outputs") is False or (by_5 and config.get("model_type") in ("mt5", "umt5")):
+        config["tie_word_embeddings"] = False
     texts.write(CONFIG, config)
 
 
@@ -115,6 +119,11 @@ def _tokenizer_config(texts: Texts) -> None:
         stated = f"add_{role}" in config or str(config.get("tokenizer_class")).startswith(FRAMED_BY_CONFIG)
         if stated and token in (None, token_for(role, texts)):
             config[f"add_{role}"] = bool(token)
+    is_byte_level = (texts.json(TOKENIZER).get("decoder") or {}).get("type") == "ByteLevel"
+    if is_byte_level and str(config.get("tokenizer_class")).startswith("LlamaTokenizer"):
+        # DeepSeek's. transformers 5 would rebuild it as SentencePiece, and lose all spaces.
+        config["tokenizer_class"] = "PreTrainedTokenizerFast"
+        config.setdefault("model_input_names", ["input_ids", "attention_mask"])
     if templates := template_files(texts):
         listed = [{"name": name, "template": template} for name, template in templates.items()]
         config["chat_template"] = templates[DEFAULT] if list(templates) == [DEFAULT] else listed
@@ -130,7 +139,10 @@ def _word_pieces(texts: Texts) -> None:
             texts.contents["vocab.txt"] = "".join(f"{token}\n" for token in tokens).encode()
 
 
-def make_portable(texts: Texts) -> None:
+def make_portable(texts: Texts, has_code: bool = True) -> None:
+    for name in (CONFIG, TOKENIZER_CONFIG):
+        if not has_code and "auto_map" in texts.json(name):  # it would name files that are not exported
+            texts.write(name, {key: value for key, value in texts.json(name).items() if key != "auto_map"})
     _config(texts)
     _tokenizer_config(texts)
     _word_pieces(texts)

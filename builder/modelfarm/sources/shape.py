@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,9 +39,8 @@ class Shape:
     pickled: bool
 
 
-def _kind(config: dict[str, Any], modules: list[dict[str, Any]]) -> str:
+def _kind(config: dict[str, Any], stages: set[str]) -> str:
     architecture = str((config.get("architectures") or [""])[0])
-    stages = {str(module.get("type")).rpartition(".")[2] for module in modules}
     if config.get("is_encoder_decoder"):
         return "an encoder-decoder"
     if extra := stages - {"Transformer", "Pooling", "Normalize"}:
@@ -54,7 +53,7 @@ def _kind(config: dict[str, Any], modules: list[dict[str, Any]]) -> str:
     return EMBEDDING if architecture.endswith(_ENCODER_ENDINGS) else f"a {architecture}"
 
 
-def _task(config: dict[str, Any], kind: str, names: Collection[str]) -> str | None:
+def _task(config: dict[str, Any], kind: str, stages: set[str]) -> str | None:
     architecture = str(config["architectures"][0])
     if kind == CAUSAL:
         return GENERATION
@@ -67,7 +66,7 @@ def _task(config: dict[str, Any], kind: str, names: Collection[str]) -> str | No
     if config.get("is_encoder_decoder") and architecture.endswith(("ForConditionalGeneration", "MTModel", "HeadModel")):
         return TEXT_TO_TEXT
     by_class = next((task for ending, task in _TEXT_TASKS.items() if architecture.endswith(ending)), None)
-    task = "feature-extraction" if "modules.json" in names else by_class
+    task = "feature-extraction" if "Pooling" in stages else by_class
     needs_decoder_inputs = config.get("is_encoder_decoder") and "Encoder" not in architecture
     return None if task == "feature-extraction" and needs_decoder_inputs else task
 
@@ -83,10 +82,12 @@ def shape_of(sizes: Mapping[str, int], read: Reader) -> Shape:
 
     weight_bytes = sum(size for name, size in sizes.items() if is_weights(name))
     half = "16" in str(text.get("dtype") or text.get("torch_dtype"))
-    kind = _kind(config, read_object("modules.json", read) if "modules.json" in sizes else [])
+    modules = read_object("modules.json", read) if "modules.json" in sizes else []
+    stages = {str(module.get("type")).rpartition(".")[2] for module in modules}
+    kind = _kind(config, stages)
     return Shape(
         kind=kind,
-        task=_task(config, kind, sizes),
+        task=_task(config, kind, stages),
         weight_bytes=weight_bytes,
         weights=weight_bytes // (2 if half else 4),
         vocabulary=number("vocab_size", "padded_vocab_size") or (0 if "num_channels" in config else _LARGE_VOCABULARY),

@@ -17,7 +17,15 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from modelfarm.core.errors import FarmError
-from modelfarm.core.files import TEMPORARY, flush_to_disk, locked_folder, read_json, replacing, temporary_name
+from modelfarm.core.files import (
+    TEMPORARY,
+    flush_to_disk,
+    locked_folder,
+    must_not_be_linked,
+    read_json,
+    replacing,
+    temporary_name,
+)
 
 from .ownership import CHECKSUMS, JOURNAL, MANIFEST, Owned, in_the_way, obstruction, owned_files, require_plain_names
 from .records import File
@@ -47,7 +55,8 @@ def _stage(store: Store, file: File, target: Path, present: Path | None) -> None
     """`present` is an earlier export of the same file, which is about to go."""
     source = present or store.path(file)
     # A link from a second export would let an edit of one change the other. The store notices edits of its own file.
-    most_links = 3 if present else 2 if not file.elsewhere and file.size > _WORTH_LINKING else 0
+    may_link = not file.elsewhere and file.size > _WORTH_LINKING and not must_not_be_linked(target.name)
+    most_links = 3 if present else 2 if may_link else 0
     sound = store.hashes.matches(source, file.sha256)
     if sound:
         with replacing(target) as temporary:

@@ -66,5 +66,5 @@ def run(step: Step) -> None:
 def _notes(config: object) -> list[str]:
     scaling = getattr(config, "rope_scaling", None) or {}
     if (kind := scaling.get("rope_type", scaling.get("type"))) in ("dynamic", "longrope"):
-        return [f"its {kind} rotary scaling is traced at a short length, so use it only within its original context"]
+        return [f"its {kind} rotary scaling holds only within the context that the exported config.json gives"]
     return []

@@ -16,6 +16,16 @@ _LARGEST_SINGLE_FILE = 1_900_000_000  # protobuf's limit is 2 GiB
 
 
 def run(step: Step) -> None:
+    try:
+        _narrow(step)
+    except ir.serde.SerdeError as error:  # weights are narrowed as they are saved, and the library wraps our refusal
+        cause: BaseException = error
+        while cause.__cause__ and not isinstance(cause, StepError):
+            cause = cause.__cause__
+        raise cause from None
+
+
+def _narrow(step: Step) -> None:
     record_versions(step)
     narrowed = {"fp16": to_half, "int8": to_int8}[step.job.params["precision"]]
     for path in sorted(step.inputs["graphs"].glob("*.onnx")):

@@ -8,14 +8,17 @@ from typing import Any
 
 from harness.step import StepError
 
+from .loading import load_model
+
 _TOKEN_MATRICES = ("embed_tokens", "wte", "word_embeddings", "lm_head")
 
 
-def with_adapter(model: Any, adapter: Path) -> Any:
+def load_adapted(source: Path, adapter: Path, task: str, trusted: bool) -> Any:
     """peft only warns of weights that it found no place for, and of places that it found no weights for."""
     import peft
 
     weights = peft.load_peft_weights(str(adapter), device="cpu")
+    model = load_model(source, task, trusted, supplied={name.removeprefix("base_model.model.") for name in weights})
     for name, weight in weights.items():
         holds_tokens = any(f".{part}." in name for part in _TOKEN_MATRICES) and "lora_" not in name
         if holds_tokens and weight.ndim == 2 and len(weight) != model.get_input_embeddings().num_embeddings:

@@ -52,7 +52,8 @@ def image_size(config: Any, source: Path) -> tuple[int, int]:
     """What the model's own preprocessing gives it."""
     path = source / "preprocessor_config.json"
     settings = json.loads(path.read_bytes()) if path.exists() else {}
-    size = settings.get("crop_size") or getattr(config, "image_size", None) or settings.get("size") or _USUAL_SIDE
+    cropped = settings.get("do_center_crop", True) and settings.get("crop_size")
+    size = cropped or getattr(config, "image_size", None) or settings.get("size") or _USUAL_SIDE
     if isinstance(size, dict):
         size = [size.get(side) or size.get("shortest_edge", _USUAL_SIDE) for side in ("height", "width")]
     return (size, size) if isinstance(size, int) else (size[0], size[1])

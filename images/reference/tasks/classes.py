@@ -25,9 +25,11 @@ AUTO_CLASSES = {
 
 
 def model_class(source: Path, task: str | None) -> Any:
-    architecture = json.loads((source / "config.json").read_bytes())["architectures"][0]
-    # For T5's encoder, AutoModel would add the decoder.
-    if not task or (architecture.endswith("EncoderModel") and hasattr(transformers, architecture)):
+    config = json.loads((source / "config.json").read_bytes())
+    architecture = config["architectures"][0]
+    sees = "vision_config" in config and not config.get("auto_map")
+    # The causal classes lack most vision-language models, and for T5's encoder AutoModel would add the decoder.
+    if not task or ((sees or architecture.endswith("EncoderModel")) and hasattr(transformers, architecture)):
         return getattr(transformers, architecture)
     return getattr(transformers, AUTO_CLASSES[task])
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +35,16 @@ def _into_scratch_file(join: Any) -> Any:
 
 
 def load_model(
-    source: Path, task: str, trusted: bool, dtype: str | None = None, attention: str | None = "eager"
+    source: Path,
+    task: str,
+    trusted: bool,
+    dtype: str | None = None,
+    attention: str | None = "eager",
+    supplied: Collection[str] = (),
 ) -> Any:
     """In the stored dtype, transformers leaves weights mapped. The experts that it merges are mapped too.
 
-    Only eager attention has every model's details, such as Gemma 2's soft cap.
+    Only eager attention has every model's details, such as Gemma 2's soft cap. An adapter brings what is `supplied`.
     """
     options = {"dtype": dtype or stored_dtype(source), "attn_implementation": attention, "trust_remote_code": trusted}
     cat, stack = torch.cat, torch.stack
@@ -47,7 +53,10 @@ def load_model(
         model, report = model_class(source, task).from_pretrained(source, output_loading_info=True, **options)
     finally:
         torch.cat, torch.stack = cat, stack
-    require_all_weights(report["missing_keys"])
+    require_all_weights(name for name in report["missing_keys"] if name not in supplied)
+    for module in model.modules():
+        if hasattr(module, "scalar_embed_scale"):  # Gemma's would stay rounded to 16 bits in a float32 run
+            module.embed_scale = torch.tensor(module.scalar_embed_scale, dtype=torch.float32)
     if hasattr(model, "set_experts_implementation") and "experts" in "".join(dict(model.named_modules())):
         model.set_experts_implementation("eager")
     return model.eval()
@@ -59,7 +68,10 @@ def require_rows_for_tokens(source: Path, tokenizer: Any, model: Any) -> None:
     if (source / "tokenizer.json").exists():  # other programs read the added tokens that transformers passes over
         added = json.loads((source / "tokenizer.json").read_bytes()).get("added_tokens", ())
         vocabulary |= {token["content"]: token["id"] for token in added}
-    if any(index >= rows and not is_media_placeholder(token) for token, index in vocabulary.items()):
+    if any(
+        index >= rows and token != tokenizer.mask_token and not is_media_placeholder(token)
+        for token, index in vocabulary.items()
+    ):
         tokens = max(vocabulary.values()) + 1
         raise StepError(
             f"the tokenizer has {tokens} tokens and the embedding only {rows} rows.\n"

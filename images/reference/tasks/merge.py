@@ -14,8 +14,8 @@ with uncollected():
     import torch
     from peft.tuners.tuners_utils import BaseTunerLayer
 
-    from .adapter import with_adapter
-    from .loading import in_scratch_file, load_model
+    from .adapter import load_adapted
+    from .loading import in_scratch_file
     from .versions import record_versions
 
 _SHARD = "200MB"  # saving holds one in memory
@@ -26,7 +26,7 @@ def run(step: Step) -> None:
     torch.set_num_threads(step.threads)
     torch.set_grad_enabled(False)
     source, out, params = step.inputs["source"], step.job.out, step.job.params
-    adapted = with_adapter(load_model(source, params["task"], params["trust_remote_code"]), step.inputs["adapter"])
+    adapted = load_adapted(source, step.inputs["adapter"], params["task"], params["trust_remote_code"])
     layers = [module for module in adapted.modules() if isinstance(module, BaseTunerLayer)]
     for index, layer in enumerate(layers):
         step.progress(0.7 * index / len(layers), "merging")

@@ -18,7 +18,7 @@ with uncollected():
     from transformers import AutoTokenizer, PreTrainedModel
 
     from . import cases, text
-    from .adapter import with_adapter
+    from .adapter import load_adapted
     from .float32 import InFloat32
     from .loading import load_model, require_finite, require_rows_for_tokens
     from .versions import record_versions
@@ -41,9 +41,10 @@ def run(step: Step) -> None:
 
     step.progress(0.1, "loading the original")
     task, trusted = params["task"], params["trust_remote_code"]
-    model = load_model(source, task, trusted)
     if "adapter" in step.inputs:
-        model = with_adapter(model, step.inputs["adapter"]).get_base_model()
+        model = load_adapted(source, step.inputs["adapter"], task, trusted).get_base_model()
+    else:
+        model = load_model(source, task, trusted)
     observed: dict[str, Any] = {"kind": "causal" if task == "text-generation" else "other", "task": task}
     tokenizer, prose = None, (step.inputs["texts"] / "verification.txt").read_text("utf-8")
     if not task.startswith("image"):
@@ -134,4 +135,5 @@ def _embedding(model: PreTrainedModel, tokenizer: Any, source: Path, sentence: s
         states = model.base_model(torch.tensor([ids])).last_hidden_state[0]
     require_finite(states, model)
     pooled = {None: states, "mean": states.mean(0, keepdim=True), "cls": states[:1], "lasttoken": states[-1:]}
-    return {"ids": ids, "vectors": pooled[_pooling(source)].tolist()}
+    # llama.cpp has no other pooling, so that a GGUF of any other fails its comparison, as it should.
+    return {"ids": ids, "vectors": pooled.get(_pooling(source), states.amax(0, keepdim=True)).tolist()}

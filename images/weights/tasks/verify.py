@@ -90,6 +90,8 @@ def run(step: Step) -> None:
     step.progress(0.4, "comparing outputs")
     if reference["kind"] == "causal":
         _check_predictions(comparison, model, reference["chunks"], step.inputs["reference"])
+        if model._supports_sdpa:  # as users get it: eager attention's scores can overflow float16 where it does not
+            model.set_attn_implementation("sdpa")
         _check_generation(verdict, model, tokenizer, reference)
     else:
         cases = load_cases(step.inputs["reference"])

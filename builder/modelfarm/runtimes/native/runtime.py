@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from modelfarm.core.errors import FarmError
-from modelfarm.core.files import locked, write_text
+from modelfarm.core.files import locked, must_not_be_linked, write_text
 from modelfarm.core.graph import Toolchain
 from modelfarm.core.keys import digest_of
 from modelfarm.core.paths import home
@@ -128,7 +128,10 @@ class NativeRuntime(Runtime):
             for file, path in files.items():
                 link = folder / "in" / name / file
                 link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(path)
+                if must_not_be_linked(file):
+                    shutil.copyfile(path, link)
+                else:
+                    link.symlink_to(path)
         cache = protocol.lasting_cache(launch, self) or folder
         places = protocol.Places(folder, folder / "in", task_code(launch.task.module).folder(), session.run.lock, cache)
         variables = self._variables(launch.toolchain)
