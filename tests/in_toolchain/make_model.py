@@ -1,7 +1,5 @@
 """Save a small random model of any class, as transformers itself would."""
 
-import shutil
-
 import torch
 import transformers
 
@@ -22,5 +20,5 @@ def run(step):
             (job.out / "model.safetensors").unlink()
             weights = {**model.state_dict(), **{name: torch.tensor(value) for name, value in params["pickle"].items()}}
             torch.save(weights, job.out / "pytorch_model.bin")
-        for path in step.inputs["tokenizer"].iterdir() if "vocab_size" in str(params["config"]) else ():
-            shutil.copyfile(path, job.out / path.name)
+        if "vocab_size" in str(params["config"]):
+            transformers.AutoTokenizer.from_pretrained(step.inputs["tokenizer"]).save_pretrained(job.out)

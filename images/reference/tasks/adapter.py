@@ -13,6 +13,13 @@ from .loading import load_model
 _TOKEN_MATRICES = ("embed_tokens", "wte", "word_embeddings", "lm_head")
 
 
+def _widen(module: Any, dtype: Any) -> None:
+    """A module that the adapter saved whole starts as a copy of the base's, and would round what is loaded into it."""
+    module.float()
+    module.register_forward_pre_hook(lambda _, inputs: tuple(x.float() if x.is_floating_point() else x for x in inputs))
+    module.register_forward_hook(lambda _module, _inputs, output: output.to(dtype))
+
+
 def load_adapted(source: Path, adapter: Path, task: str, trusted: bool) -> Any:
     """peft only warns of weights that it found no place for, and of places that it found no weights for."""
     import peft
@@ -23,6 +30,7 @@ def load_adapted(source: Path, adapter: Path, task: str, trusted: bool) -> Any:
         holds_tokens = any(f".{part}." in name for part in _TOKEN_MATRICES) and "lora_" not in name
         if holds_tokens and weight.ndim == 2 and len(weight) != model.get_input_embeddings().num_embeddings:
             model.resize_token_embeddings(len(weight), mean_resizing=False)  # it was trained with added tokens
+    dtype = model.dtype
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -30,8 +38,8 @@ def load_adapted(source: Path, adapter: Path, task: str, trusted: bool) -> Any:
             config.inference_mode = True
             adapted = peft.PeftModel(model, config)
             for name, module in adapted.named_modules():
-                if name.endswith(".modules_to_save"):  # they are copies of the base's, and would round what is loaded
-                    module.float()
+                if name.endswith(".modules_to_save.default"):
+                    _widen(module, dtype)
             report = adapted.load_adapter(str(adapter), "default")
     except (ValueError, RuntimeError) as error:
         raise _misfit(" ".join(str(error).split())[:300]) from error
