@@ -14,13 +14,14 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 from google.protobuf import text_format
 from random_model import write_random_model
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
-from farm import ROOT, SMOL, manifest, modelfarm
+from farm import ROOT, SMOL, edit_tensors, manifest, modelfarm
 from modelfarm.backends import FORMATS
 from modelfarm.backends.base import Switches
 from modelfarm.core.gpus import Gpu
@@ -91,7 +92,16 @@ def archives(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(smol, tmp_path_factory):
-    return write_random_model(tmp_path_factory.mktemp("trtllm") / "narrow", smol, layers=1, width=128, hidden=256)
+    """Its matrices are made four times larger. Otherwise it would repeat its last token, whatever they hold."""
+
+    def enlarge(tensors):
+        for name, (dtype, shape, data) in tensors.items():
+            if name.endswith("_proj.weight"):
+                tensors[name] = dtype, shape, (np.frombuffer(data, np.uint16) + (2 << 7)).tobytes()
+
+    folder = write_random_model(tmp_path_factory.mktemp("trtllm") / "narrow", smol, layers=1, width=128, hidden=256)
+    edit_tensors(folder, enlarge)
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -201,7 +211,7 @@ def quantized(farm, model, precision):
 
 def test_modelopt_makes_an_awq_checkpoint_that_decodes_to_the_original(farms, model):
     cell = quantized(farms["native"], model, "awq")["int4-awq"]
-    assert 0 < cell["metrics"]["kl"] < 0.005
+    assert 0 < cell["metrics"]["kl"] < 0.02
     config = json.loads(Path(cell["path"], "checkpoint/config.json").read_bytes())
     assert config["rope_theta"] == 100000 and config["quantization_config"]["quant_algo"] == "W4A16_AWQ"
     assert manifest(cell)["artifact"]["serving"]["command"][:2] == ["trtllm-serve", "/models"]
@@ -216,4 +226,4 @@ def test_modelopt_quantizes_a_trained_model(farms):
 
 @pytest.mark.slow
 def test_modelopt_runs_in_its_image(docker, farms, model):
-    assert 0 < quantized(farms["docker"], model, "fp8")["fp8"]["metrics"]["kl"] < 0.005
+    assert 0 < quantized(farms["docker"], model, "fp8")["fp8"]["metrics"]["kl"] < 0.02
