@@ -92,7 +92,7 @@ def test_every_command_that_is_planned_is_one_that_its_release_accepts(toolchain
     models = [(folder, name) for folder, names in FOLDERS.items() for name in names]
     for (folder, name), option in itertools.product(models, options):
         try:
-            cell = plan({"architectures": [name]}, toolchain=toolchain, **option)
+            cell = plan({"architectures": [name], "rope_scaling": None}, toolchain=toolchain, **option)
         except FarmError:
             continue
         ((_, script, *arguments),), ((_, *build),) = checkpoint(cell).commands, cell.artifact.commands
@@ -130,6 +130,11 @@ def test_only_the_oldest_converter_is_told_the_rotary_scaling():
         ({"architectures": ["Qwen3ForCausalLM"]}, {"toolchain": "triton-24.04"}, "a Qwen3", "Choose triton-25.09"),
         ({"architectures": ["BloomForCausalLM"]}, {}, "cannot convert a Bloom", "No shipped toolchain"),
         ({"rope_scaling": {"rope_type": "llama3"}}, {"toolchain": "triton-24.04"}, "llama3", "Choose triton-24.08"),
+        ({}, {"precision": "int8", "gpu": "B200"}, "no int8 engines for sm100", "this one has fp8"),
+        ({}, {"precision": "awq", "gpu": "sm103"}, "no int4-awq engines", "Choose trtllm-1.3"),
+        ({}, {"kv_cache": "int8", "gpu": "B200"}, "cannot have an int8 KV cache", "Set `kv_cache` to fp8."),
+        ({}, {"precision": "fp8", "toolchain": "triton-24.04"}, "rotary scaling", "Choose triton-24.07"),
+        ({"architectures": ["Gemma3ForCausalLM"]}, {}, "rotary scaling", "No shipped toolchain"),
         ({}, {"tensor_parallel": 3}, "32 heads", "Set `tensor_parallel` to 2 or 4."),
         ({}, {"pipeline_parallel": 5}, "32 layers", "Set `pipeline_parallel` to 2 or 4."),
         ({"architectures": ["GemmaForCausalLM"]}, {"pipeline_parallel": 2}, "no pipeline parallelism", "No shipped"),
@@ -185,6 +190,25 @@ def test_a_quantized_engine_is_compared_with_an_unquantized_one_that_fits():
         1,
         ["It was not compared with fp16, which is too large for this GPU."],
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "toolchain", "served", "verified"),
+    [
+        ("Mistral", {}, "triton-24.04", "512", "512"),
+        ("Phi3", {}, "triton-26.04", "512", "[512]"),
+        ("Gemma2", {}, "triton-26.04", "512,16384", "[512, 16384]"),
+        ("Gemma3", {"sliding_window_pattern": 3}, "triton-26.04", "512,512,16384", "[512, 512, 16384]"),
+        ("Gemma3", {"layer_types": ["sliding_attention"] * 2}, "triton-26.04", "512,512", "[512, 512]"),
+        ("Qwen2", {"use_sliding_window": False}, "triton-26.04", None, None),
+        ("Mistral", {"sliding_window": None}, "triton-26.04", None, None),
+    ],
+)
+def test_a_sliding_window_is_given_to_triton_and_to_verification(name, config, toolchain, served, verified):
+    own = {"architectures": [f"{name}ForCausalLM"], "rope_scaling": None, "sliding_window": 512}
+    cell = plan(own | config, toolchain=toolchain)
+    assert cell.folder.layers[0].node.params["values"].get("max_attention_window_size") == served
+    assert cell.checks[-1].inputs["answers"].commands[0][6:] == ([verified] if verified else [])
 
 
 def test_default_lengths_fit_a_short_context():

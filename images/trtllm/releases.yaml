@@ -1,7 +1,8 @@
 # What each version of TensorRT-LLM accepts, as changes to the one before. `null` takes an entry away.
 #
 # A model's entry gives its converter's `folder`, the arguments that it `always` takes, and those for each thing that
-# it can do. A precision or KV cache that it lacks goes to the `quantizer`, if that knows the model.
+# it can do. A precision or KV cache that it lacks goes to the `quantizer`, if that knows the model. A script that
+# `drops_scaling` leaves `rope_scaling` out of its checkpoint.
 
 "0.8":
   converter: examples/{folder}/convert_checkpoint.py
@@ -18,6 +19,8 @@
     tp: --tp_size {tp}
     pp: --pp_size {pp}
     calibrated: --calib_size {passages}
+    drops_scaling: true
+  window_for_each_layer: false
   length: --max_output_len {output}
   smoothquant_dtypes: [fp16]
   traits: {linear rotary scaling: true, dynamic rotary scaling: true}
@@ -73,6 +76,7 @@
   templates: {triton_backend: tensorrtllm}
 
 "0.11":
+  quantizer: {drops_scaling: null}
   length: --max_seq_len {total}
   smoothquant_dtypes: [fp16, bf16]
   traits: {longrope rotary scaling: true, su rotary scaling: true}
@@ -96,12 +100,14 @@
         int8: --use-weight-only-with-precision int8
         int4: --use-weight-only-with-precision int4
         tp: --world-size {tp}
+        drops_scaling: true  # in the config class, which the quantizer uses too
       quantizer: true
     PhiForCausalLM: {tp: "--tp_size {tp}"}
   # Preprocessing looks this parameter up, and takes an empty one for none.
   templates: {max_queue_size: "0", visual_model_path: ""}
 
 "0.13":
+  window_for_each_layer: true
   models:
     Gemma2ForCausalLM: *gemma
     GPTBigCodeForCausalLM: {quantizer: true}

@@ -1,4 +1,4 @@
-"""python3 -m trtllm.tasks.runner FOLDER TP PP: answer requests.json into replies.json, greedily.
+"""python3 -m trtllm.tasks.runner FOLDER TP PP [WINDOW]: answer requests.json into replies.json, greedily.
 
 An engine of several ranks needs one such process for each, under mpirun. NVIDIA's run.py makes the same calls, but
 answers only one batch each time that it loads an engine.
@@ -18,12 +18,13 @@ REQUESTS, REPLIES = Path("requests.json"), Path("replies.json")
 Generate = Callable[[list[int], int, int], list[int]]
 
 
-def load_engine(folder: Path, longest_prompt: int, longest_reply: int) -> Generate:
+def load_engine(folder: Path, longest_prompt: int, longest_reply: int, window: Any = None) -> Generate:
     import tensorrt_llm
     import torch
     from tensorrt_llm.runtime import ModelRunnerCpp
 
     rank, limits = tensorrt_llm.mpi_rank(), {"max_input_len": longest_prompt, "max_output_len": longest_reply}
+    limits["max_attention_window_size"] = window
     runner = ModelRunnerCpp.from_dir(engine_dir=str(folder), rank=rank, max_batch_size=1, max_beam_width=1, **limits)
 
     def generate(prompt: list[int], most: int, end: int) -> list[int]:
@@ -61,7 +62,8 @@ def main() -> None:
     requests: list[dict[str, Any]] = json.loads(REQUESTS.read_bytes())
     longest = max(len(request["prompt"]) for request in requests), max(request["most"] for request in requests)
     is_engine = (folder / "rank0.engine").exists()
-    generate = load_engine(folder, *longest) if is_engine else load_checkpoint(folder, *longest, tp, pp)
+    window = json.loads(sys.argv[4]) if sys.argv[4:] else None
+    generate = load_engine(folder, *longest, window) if is_engine else load_checkpoint(folder, *longest, tp, pp)
     replies = [_ended(generate(r["prompt"], r["most"], r["end"]), r["most"], r["end"]) for r in requests]
     from tensorrt_llm import mpi_rank
 

@@ -105,7 +105,11 @@ class ModelRunnerCpp:
     """Rank 0 computes for all. It suits the tests' random models: equal numbers of heads, tied, norms of one."""
 
     @classmethod
-    def from_dir(cls, engine_dir, *, rank, max_batch_size, max_input_len, max_output_len, max_beam_width):
+    def from_dir(
+        cls, engine_dir, *, rank, max_batch_size, max_input_len, max_output_len, max_beam_width,
+        max_attention_window_size=None,
+    ):  # fmt: skip
+        assert isinstance(max_attention_window_size, (type(None), list if numbers(VERSION) >= [0, 13] else int))
         self = cls()
         self.config = json.loads(Path(engine_dir, "config.json").read_bytes())["pretrained_config"]
         self.ranks = [load_file(path) for path in sorted(Path(engine_dir).glob("*.engine"))]

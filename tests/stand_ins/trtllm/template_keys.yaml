@@ -8,6 +8,7 @@ preprocessing:
   "0.12": gpt_model_path:engine_dir visual_model_path+
   "0.15": max_num_images
   "0.19": max_queue_delay_microseconds! max_queue_size! multimodal_model_path+ -visual_model_path
+  "1.2": hf_model_path
 
 postprocessing:
   "0.8": triton_max_batch_size! postprocessing_instance_count! tokenizer_dir+ tokenizer_type+
@@ -23,6 +24,7 @@ tensorrt_llm_bls:
   "0.9": tensorrt_llm_model_name tensorrt_llm_draft_model_name
   "0.13": multimodal_encoders_name
   "0.17": logits_datatype!
+  "1.2": prompt_embedding_table_data_type!
 
 tensorrt_llm:
   "0.8": >-

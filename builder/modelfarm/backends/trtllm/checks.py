@@ -11,7 +11,7 @@ from modelfarm.core.graph import Layer, Needs, Node, Step, Task
 from modelfarm.core.units import GIB, MIB
 
 from . import serving
-from .releases import ENGINE, INPUTS, REPOSITORY, builds_engines
+from .releases import ENGINE, INPUTS, REPOSITORY, builds_engines, release_of
 from .steps import LIBRARY_MEMORY, Steps
 
 GENERATE = Task("trtllm.tasks.generate")
@@ -36,6 +36,8 @@ def _answers(steps: Steps) -> Step:
     folder = f"{REPOSITORY}/{ENGINE}" if engines else serving.CHECKPOINT
     launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", str(order.ranks)]
     runner = f"python3 -m trtllm.tasks.runner {INPUTS}/artifact/{folder} {order.tp} {order.pp}".split()
+    if engines and (windows := order.network.windows):
+        runner.append(str(list(windows) if release_of(steps.toolchain)["window_for_each_layer"] else windows[0]))
     params = {
         "command": [*(launcher if engines and order.ranks > 1 else []), *runner],
         "prompt": steps.prompt,

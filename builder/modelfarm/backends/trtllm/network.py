@@ -11,6 +11,14 @@ from modelfarm.core.errors import FarmError
 _PLAIN_MLP = ("GPT2LMHeadModel", "GPTBigCodeForCausalLM", "Starcoder2ForCausalLM", "PhiForCausalLM")
 # Their activations overflow float16.
 _NEED_BF16 = ("Gemma2ForCausalLM", "Gemma3ForCausalLM")
+# With a `sliding_window`, every so many layers see the whole context all the same. 0 is none of them.
+_FULL_LAYER_EVERY = {
+    "MistralForCausalLM": 0,
+    "Phi3ForCausalLM": 0,
+    "Starcoder2ForCausalLM": 0,
+    "Gemma2ForCausalLM": 2,
+    "Gemma3ForCausalLM": 6,
+}
 _USUAL_CONTEXT = 2048
 
 
@@ -29,6 +37,7 @@ class Network:
     scaling: str | None
     factor: float
     partly_rotary: bool
+    windows: tuple[int, ...]  # how far back each layer sees, as a pattern that repeats; empty if all see everything
 
     @property
     def dtype(self) -> str:
@@ -70,6 +79,17 @@ class Network:
         return next((block for block in (128, 64) if all(size % block == 0 for size in inputs)), None)
 
 
+def _windows(config: Mapping[str, Any], context: int) -> tuple[int, ...]:
+    every, window = _FULL_LAYER_EVERY.get(config["architectures"][0]), config.get("sliding_window")
+    if every is None or not isinstance(window, int) or not 0 < window < context:
+        return ()
+    if not every:
+        return (window,)
+    if kinds := config.get("layer_types"):
+        return tuple(window if kind == "sliding_attention" else context for kind in kinds)
+    return (*[window] * ((config.get("sliding_window_pattern") or every) - 1), context)
+
+
 def network_of(config: Mapping[str, Any]) -> Network:
     def number(*keys: str, default: int = 0) -> int:
         found = next((config[key] for key in keys if isinstance(config.get(key), int) and config[key] > 0), default)
@@ -82,6 +102,7 @@ def network_of(config: Mapping[str, Any]) -> Network:
     width, heads = number("hidden_size", "n_embd"), number("num_attention_heads", "n_head")
     rope = {**config, **(config.get("rope_scaling") or {}), **(config.get("rope_parameters") or {})}
     scaling = rope.get("rope_type") or rope.get("type")
+    context = number("max_position_embeddings", "n_positions", default=_USUAL_CONTEXT)
     return Network(
         architecture=str(config["architectures"][0]),
         layers=number("num_hidden_layers", "n_layer"),
@@ -91,9 +112,10 @@ def network_of(config: Mapping[str, Any]) -> Network:
         kv_heads=1 if config.get("multi_query") else number("num_key_value_heads", default=heads),
         head_size=number("head_dim", default=width // heads),
         vocabulary=number("vocab_size"),
-        context=number("max_position_embeddings", "n_positions", default=_USUAL_CONTEXT),
+        context=context,
         rotary_base=rope.get("rope_theta"),
         scaling=None if scaling == "default" else scaling,
         factor=float(rope.get("factor") or 1),
         partly_rotary=(rope.get("partial_rotary_factor") or 1) < 1,
+        windows=_windows(config, context),
     )

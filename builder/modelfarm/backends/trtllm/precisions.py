@@ -29,4 +29,7 @@ SPELLINGS = {typed.upper(): name for name, kind in PRECISIONS.items() for typed 
 DTYPES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
 # Their bytes are reordered for the converting GPU's kernels.
 WEIGHT_ONLY = ("int8", "int4")
+# trtllm-build refuses integer weights and KV caches on these GPUs.
+NO_INTEGERS = range(100, 120)
+INTEGERS = (*WEIGHT_ONLY, "int8-sq", "int4-awq")
 WITHOUT_ENGINES = ("fp8", "int4-awq")

@@ -11,7 +11,7 @@ from modelfarm.core.gpus import Gpu
 from modelfarm.core.graph import Toolchain
 
 from .order import Order
-from .precisions import PRECISIONS, WITHOUT_ENGINES
+from .precisions import INTEGERS, NO_INTEGERS, PRECISIONS, WITHOUT_ENGINES
 from .releases import builds_engines, release_of, script_for
 
 _SERVED_WITHOUT_ENGINES = tuple(
@@ -38,8 +38,12 @@ def _lack(order: Order, toolchain: Toolchain) -> str | None:
     for key, kind, ranks in (("tp", "tensor", order.tp), ("pp", "pipeline", order.pp)):
         if ranks > 1 and key not in release["models"][model]:
             return f"has no {kind} parallelism for a {model}"
-    if not script_for(order, release):
+    if not (script := script_for(order, release)):
         return f"has no {_what(order)} for a {model}"
+    if order.network.scaling and "drops_scaling" in {*script, *release["models"][model]}:
+        return f"loses the model's rotary scaling in {_what(order)}"
+    if order.architecture in NO_INTEGERS and order.precision in INTEGERS:
+        return f"has no {order.precision} engines for sm{order.architecture}"
     if order.precision == "int8-sq" and order.dtype not in release["smoothquant_dtypes"]:
         return f"has no int8-sq in {order.dtype}"
     return None
@@ -72,6 +76,8 @@ def _require_gpu(order: Order, toolchain: Toolchain) -> None:
                 f"{name} needs an sm{PRECISIONS[name].oldest_gpu} GPU or a later one, not sm{order.architecture}.\n"
                 f"Set `{option}` to {' or '.join(instead)}."
             )
+    if order.kv_cache == "int8" and order.architecture in NO_INTEGERS:
+        raise FarmError(f"sm{order.architecture} cannot have an int8 KV cache.\nSet `kv_cache` to fp8.")
 
 
 def _require_even_split(order: Order) -> None:

@@ -148,6 +148,8 @@ class Steps:
         places = {"engine": f"{serving.MOUNT}/{ENGINE}", "tokenizer": f"{serving.MOUNT}/{serving.TOKENIZER}"}
         templates = release_of(self.toolchain)["templates"]
         values = {key: value.format(batch=self.order.batch, **places) for key, value in templates.items()}
+        if windows := self.order.network.windows:  # no engine records them
+            values["max_attention_window_size"] = ",".join(map(str, windows))
         params = {"values": values, "folder": REPOSITORY, "tokenizer": serving.TOKENIZER}
         inputs: dict[str, Node] = {"tokenizer": self.graph.view(Layer(self.source.files, without=WEIGHT_FILES))}
         needs = Needs(100 * MIB + 2000 * self.source.shape.vocabulary, output=100 * self.source.shape.vocabulary)
