@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from modelfarm.backends.nvidia import runs_on
-from modelfarm.backends.trtllm.precisions import PRECISIONS
+from modelfarm.backends.trtllm.precisions import NO_INTEGERS, PRECISIONS
 from modelfarm.backends.trtllm.releases import builds_engines
 from modelfarm.cli.table import grouped, table
 from modelfarm.core.gpus import Gpu
@@ -29,6 +29,8 @@ Json = dict[str, Any]
 def matrix_for(toolchain: Toolchain, gpu: Gpu) -> Json:
     if toolchain.backend == "trtllm":
         wanted = ["fp16", "int8", "fp8"] if builds_engines(toolchain) else ["fp8", "int4-awq"]
+        if builds_engines(toolchain) and gpu.architecture in NO_INTEGERS:
+            wanted.remove("int8")
         precisions = [name for name in wanted if gpu.architecture >= PRECISIONS[name].oldest_gpu]
         model, target = "HuggingFaceTB/SmolLM2-135M-Instruct", {"format": "trtllm", "precision": precisions}
     else:

@@ -50,6 +50,13 @@ def load_adapted(source: Path, adapter: Path, task: str, trusted: bool) -> Any:
     return adapted.eval()
 
 
+def load_original(inputs: dict[str, Path], task: str, trusted: bool) -> Any:
+    """A step's `source`, with its `adapter` unmerged if it has one."""
+    if "adapter" in inputs:
+        return load_adapted(inputs["source"], inputs["adapter"], task, trusted).get_base_model()
+    return load_model(inputs["source"], task, trusted)
+
+
 def _misfit(reason: str) -> StepError:
     return StepError(
         f"the adapter does not fit its base: {reason}.\n"

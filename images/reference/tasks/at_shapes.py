@@ -20,10 +20,10 @@ with uncollected():
     import torch
     from transformers import AutoTokenizer
 
-    from .adapter import with_adapter
+    from .adapter import load_original
     from .cases import image_inputs, outputs_of, text_inputs
     from .float32 import InFloat32
-    from .loading import load_model, require_finite
+    from .loading import require_finite
     from .versions import record_versions
 
 
@@ -66,9 +66,7 @@ def run(step: Step) -> None:
     torch.set_num_threads(step.threads)
     torch.set_grad_enabled(False)
     source, task, trusted = step.inputs["source"], step.job.params["task"], step.job.params["trust_remote_code"]
-    model = load_model(source, task, trusted)
-    if "adapter" in step.inputs:
-        model = with_adapter(model, step.inputs["adapter"]).get_base_model()
+    model = load_original(step.inputs, task, trusted)
     mend_auto_tokenizer()
     tokenizer = None if task.startswith("image") else AutoTokenizer.from_pretrained(source, trust_remote_code=trusted)
     prose = (step.inputs["texts"] / "verification.txt").read_text("utf-8")

@@ -18,9 +18,9 @@ with uncollected():
     from transformers import AutoTokenizer, PreTrainedModel
 
     from . import cases, text
-    from .adapter import load_adapted
+    from .adapter import load_original
     from .float32 import InFloat32
-    from .loading import load_model, require_finite, require_rows_for_tokens
+    from .loading import require_finite, require_rows_for_tokens
     from .versions import record_versions
 
 CHUNKS = 2
@@ -41,10 +41,7 @@ def run(step: Step) -> None:
 
     step.progress(0.1, "loading the original")
     task, trusted = params["task"], params["trust_remote_code"]
-    if "adapter" in step.inputs:
-        model = load_adapted(source, step.inputs["adapter"], task, trusted).get_base_model()
-    else:
-        model = load_model(source, task, trusted)
+    model = load_original(step.inputs, task, trusted)
     observed: dict[str, Any] = {"kind": "causal" if task == "text-generation" else "other", "task": task}
     tokenizer, prose = None, (step.inputs["texts"] / "verification.txt").read_text("utf-8")
     if not task.startswith("image"):
