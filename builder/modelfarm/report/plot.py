@@ -10,11 +10,12 @@ from modelfarm.core.units import GIB, MIB
 
 from .rows import ModelRows, Point
 
-LEFT, RIGHT, TOP, BOTTOM = 58, 14, 14, 42
+LEFT, RIGHT, TOP, BOTTOM = 62, 14, 14, 42
 # A lossless file's distance is rounding noise, and would squeeze all others into a corner.
-_LEAST_LOSS = 1e-5
-_CHARACTER, _LINE, _RADIUS = 6.8, 13, 6
+_DECADES, _LEAST_LOSS = 3, 1e-6
+_CHARACTER, _LINE, _CLEARANCE = 6.8, 13, 13
 
+Place = tuple[float, float]
 Box = tuple[float, float, float, float]  # left, top, right, bottom
 
 
@@ -25,8 +26,8 @@ class Mark:
     y: float
     bar: tuple[float, float]
     label: str
-    label_at: tuple[float, float] | None  # of its start; None where there is no room
-    leader: tuple[float, float] | None  # where a line to a distant label ends
+    label_at: Place | None  # of its start; None where there is no room
+    leader: Place | None  # where a line to a distant label ends
 
 
 @dataclass(frozen=True)
@@ -50,31 +51,44 @@ def _overlap(a: Box, b: Box) -> bool:
     return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
 
 
-def _room_for(label: str, x: float, y: float, taken: Sequence[Box], frame: Box) -> tuple[Box, bool] | None:
-    """The nearest free place, and whether it is far from its mark."""
+def _nearest_on(box: Box, x: float, y: float) -> Place:
+    return round(min(max(x, box[0]), box[2]), 1), round(min(max(y, box[1]), box[3]), 1)
+
+
+def _room_for(label: str, own: Place, others: Sequence[Place], taken: Sequence[Box], frame: Box) -> Box | None:
+    """The nearest free place in which it could not be taken for another mark's."""
+    x, y = own
     width = _CHARACTER * len(label)
-    for gap in (9, 20, 34, 50):
+    for gap in (8, 20, 32, 46, 62):
         for across, down in ((1, -0.7), (1, 0), (-1, 0.7), (-1, 0), (0, -1), (0, 1), (1, 0.7), (-1, -0.7)):
             left = x + across * (gap + width / 2) - width / 2
             top = y + down * (gap + _LINE / 2) - _LINE / 2
             box = (left, top, left + width, top + _LINE)
             is_inside = frame[0] < box[0] and box[2] < frame[2] + RIGHT and box[1] > 0 and box[3] < frame[3]
-            if is_inside and not any(_overlap(box, other) for other in taken):
-                return box, gap > 9
+            is_clear = all(math.dist(other, _nearest_on(box, *other)) > _CLEARANCE for other in others)
+            if is_inside and is_clear and not any(_overlap(box, other) for other in taken):
+                return box
     return None
 
 
-def _power(exponent: int) -> str:
-    return f"{10.0**exponent:.{max(0, -exponent)}f}"
+def _decimal(factor: int, exponent: int) -> str:
+    return f"{factor * 10.0**exponent:.{max(0, -exponent)}f}"
+
+
+def _loss_range(points: Sequence[Point]) -> tuple[float, float, bool]:
+    """As powers of ten, and whether some point lies below it."""
+    high = math.log10(max(10 * _LEAST_LOSS, *(point.loss + point.error for point in points))) + 0.1
+    floor, least = max(round(high) - _DECADES, round(math.log10(_LEAST_LOSS))), min(point.loss for point in points)
+    if least < 10.0**floor:
+        return floor, high, True
+    return min(math.log10(least) - 0.15, high - 0.8), high, False
 
 
 def plot_of(model: ModelRows, width: int, height: int) -> Plot:
     """Both axes are logarithmic."""
     points, frame = model.points, (LEFT, TOP, width - RIGHT, height - BOTTOM)
     least, most = points[0].row.size / 1.08, points[-1].row.size * 1.08
-    logs = [math.log10(max(point.loss, _LEAST_LOSS)) for point in points]
-    low = math.floor(min(logs))
-    high = max(low + 1, math.ceil(math.log10(max(_LEAST_LOSS, *(point.loss + point.error for point in points)))))
+    low, high, is_cut = _loss_range(points)
 
     def across(size: float) -> float:
         return round(frame[0] + (frame[2] - frame[0]) * math.log(size / least) / math.log(most / least), 1)
@@ -88,18 +102,23 @@ def plot_of(model: ModelRows, width: int, height: int) -> Plot:
     for count in range(math.ceil(least / scale / step), math.floor(most / scale / step) + 1):
         if not columns or across(count * step * scale) - columns[-1][0] > 52:
             columns.append((across(count * step * scale), f"{count * step:g}"))
-    levels = [(down(10.0**n), ("≤" if 10.0**n < 2 * _LEAST_LOSS else "") + _power(n)) for n in range(low, high + 1)]
+    levels = [
+        (down(factor * 10.0**n), ("≤" if is_cut and (n, factor) == (low, 1) else "") + _decimal(factor, n))
+        for n in range(math.floor(low), math.ceil(high))
+        for factor in ((1,) if high - low > 2.5 else (1, 2, 5))
+        if low <= n + math.log10(factor) <= high
+    ]
 
     places = {point: (across(point.row.size), down(point.loss)) for point in points}
-    taken: list[Box] = [(x - _RADIUS, y - _RADIUS, x + _RADIUS, y + _RADIUS) for x, y in places.values()]
+    taken: list[Box] = []
     marks, usual = [], model.fronts[0][0].row.format
     for point in sorted(points, key=lambda point: point.row in model.beaten):  # the others get the best places
         (x, y), label, start, leader = places[point], point.row.name.removeprefix(f"{usual}-"), None, None
-        if room := _room_for(label, x, y, taken, frame):
-            taken.append(box := room[0])
+        if box := _room_for(label, (x, y), [places[other] for other in points if other is not point], taken, frame):
+            taken.append(box)
             start = (round(box[0], 1), round(box[3] - 3, 1))
-            if room[1]:
-                leader = (round(min(max(x, box[0] - 2), box[2]), 1), round(min(max(y, box[1]), box[3]), 1))
+            if math.dist((x, y), end := _nearest_on(box, x, y)) > _CLEARANCE:
+                leader = end
         bar = (down(point.loss + point.error), down(point.loss - point.error))
         marks.append(Mark(point, x, y, bar, label, start, leader))
     fronts = [" ".join("{},{}".format(*places[point]) for point in front) for front in model.fronts]
