@@ -9,7 +9,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 from exports import edit_manifest, listed, write_cell
-from farm import BARE, modelfarm
+from farm import BARE, linked_copy, modelfarm
 from modelfarm.core.paths import home
 from modelfarm.store.artifact import open_artifact
 from modelfarm.store.hashes import Hashes
@@ -117,7 +117,10 @@ def test_a_folder_loses_its_author_s_paths_and_its_name_stays_text(publish, tmp_
 @pytest.mark.parametrize("runtime", ["native", pytest.param("docker", marks=pytest.mark.slow)])
 def test_a_large_file_is_split_into_parts_that_llama_cpp_loads(request, farms, runtime, publish, tiny, tmp_path):
     farm = farms[request.getfixturevalue("docker").name if runtime == "docker" else runtime]
-    (cell,) = farm("convert", tiny, "--to", "gguf:Q8_0", *BARE).ok().json["cells"]
+    source = linked_copy(tiny, tmp_path / "sources/tiny")
+    (source / "README.md").unlink(missing_ok=True)
+    (source / "README.md").write_text(f"---\nbase_model: {tmp_path}/base\ndatasets: [them/prose]\n---\n")
+    (cell,) = farm("convert", source, "--to", "gguf:Q8_0", *BARE).ok().json["cells"]
     options = (cell["path"], "--dry-run", "--allow-unverified", "--out", folder := tmp_path / "folder")
     ran = publish(*options, "--split-above", "15.5M").ok()
     parts = sorted(folder.glob("*.gguf"))
@@ -127,7 +130,8 @@ def test_a_large_file_is_split_into_parts_that_llama_cpp_loads(request, farms, r
     assert "model loaded" in log.read_text(), ran.err
     assert "llama-gguf-split --merge ./tiny-Q8_0-00001-of-00002.gguf" in (folder / "Modelfile").read_text()
     for path in (tmp_path, tiny.parent, farm.store, home()):
-        assert not [name for name, content in contents(folder).items() if bytes(path) in content]
+        assert not [name for name, content in contents(folder).items() if bytes(path).lower()[1:] in content.lower()]
+    assert b"huggingface.co/them/prose" in parts[0].read_bytes()
     open_artifact(folder).check(Hashes(tmp_path / "hashes"))
     assert not list((tmp_path / "store/runs").iterdir())
 

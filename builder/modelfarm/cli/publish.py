@@ -22,6 +22,7 @@ from modelfarm.publish.selection import chosen_artifacts
 from modelfarm.publish.splitting import split
 from modelfarm.sources.model import HUB_ID
 from modelfarm.store.artifact import Artifact
+from modelfarm.store.runs import starting_run
 
 from .progress import harmless, showing_progress
 from .table import table
@@ -57,14 +58,14 @@ def _publish(arguments: Namespace, events: Events) -> tuple[str, Layout]:
         events.noticed("The model's licence is not known, so the card states none. --licence gives one.")
     destination = _destination(arguments, artifacts[0].manifest.model, events)
     destination.prepare()
-    with ExitStack() as sessions:
+    with starting_run(store) as scratch, ExitStack() as sessions:
 
         def in_parts(artifact: Artifact, file: Path) -> dict[str, Path]:
             setup = setup_of(artifact.manifest, events, arguments.runtime, arguments.python)
             session = sessions.enter_context(opening_session(store, setup.runtime, events))
             return split(file, arguments.split_above, setup, session)
 
-        layout = lay_out(artifacts, arguments.split_above, in_parts)
+        layout = lay_out(artifacts, arguments.split_above, in_parts, scratch.folder)
         layout.add(CARD, Item.of(model_card(layout, metadata, arguments.repo).encode()))
         if usual := usual_gguf(layout):
             layout.add(MODELFILE, Item.of(modelfile(usual).encode()))

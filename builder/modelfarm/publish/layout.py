@@ -16,7 +16,7 @@ from modelfarm.core.errors import UsageError
 from modelfarm.store.artifact import MANIFEST, Artifact, Manifest
 from modelfarm.store.hashes import sha256_of
 
-from .privacy import cleaned_config, public_manifest
+from .privacy import cleaned_config, cleaned_gguf, public_manifest
 from .selection import cell_name
 
 CARD, MODELFILE = "README.md", "Modelfile"
@@ -66,27 +66,30 @@ class Layout:
             raise UsageError(f"two of these cells have different files named {name}.\nPublish them apart.")
 
 
-def _items(artifact: Artifact, limit: int, split: Splitter) -> dict[str, Item]:
+def _items(artifact: Artifact, limit: int, split: Splitter, scratch: Path) -> dict[str, Item]:
     """The source's own README describes the source, and may hold its author's paths."""
     items: dict[str, Item] = {}
     for file in artifact.manifest.files:
-        path = artifact.folder / file.name
+        built = artifact.folder / file.name
+        path = cleaned_gguf(built, scratch) if file.name.endswith(".gguf") else built
         is_projector = bool(items) and file.name.startswith("mmproj-")  # llama.cpp reads it only whole
         if file.name.endswith(".gguf") and file.size > limit and not is_projector:
             items |= {name: Item.of(part) for name, part in split(artifact, path).items()}
+        elif path != built:
+            items[file.name] = Item.of(path)
         elif file.name != CARD:
             cleaned = cleaned_config(path)
             items[file.name] = Item.of(cleaned) if cleaned else Item(path, file.size, file.sha256)
     return items
 
 
-def lay_out(artifacts: Sequence[Artifact], limit: int, split: Splitter) -> Layout:
+def lay_out(artifacts: Sequence[Artifact], limit: int, split: Splitter, scratch: Path) -> Layout:
     """Each published manifest lists the files as they are published, and under `built_files` as they were built."""
     layout, folders = Layout(), sum(artifact.manifest.format != "gguf" for artifact in artifacts)
     for artifact in artifacts:
         manifest, name = artifact.manifest, cell_name(artifact.manifest)
         folder = f"{name}/" if manifest.format != "gguf" and folders > 1 else ""
-        items = _items(artifact, limit, split)
+        items = _items(artifact, limit, split, scratch)
         for file, item in items.items():
             layout.add(folder + file, item)
         public = public_manifest(manifest)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import re
+import shutil
+import tempfile
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -14,6 +16,10 @@ _FOLDERS = re.compile(r"(?<![\w:/.}<…])/(?:[^\s/'\"]+/)+")
 _AS_THEY_ARE = ("recipe_text", "params", "sample", "special_tokens")
 _WHERE_IT_WAS_SAVED = re.compile(r"(.*_)?(path|file|dir)")
 _LARGEST_CONFIG = 4 << 20
+# A key of a GGUF file, the type of a string, and its length. These keys come before the vocabulary.
+_ANCESTOR = re.compile(rb"(general\.(?:base_model|dataset)\.\d+)\.\w+\x08\0\0\0(..)\0{6}", re.DOTALL)
+_HEAD_BYTES = 1 << 20
+_PATH_AS_URL = re.compile(rb"(https://huggingface\.co/)?~?/")
 
 
 def _without_paths(value: Any) -> Any:
@@ -49,3 +55,19 @@ def cleaned_config(path: Path) -> bytes | None:
     except (ValueError, RecursionError):
         return None
     return f"{json.dumps(config, indent=2)}\n".encode() if changed else None
+
+
+def cleaned_gguf(path: Path, scratch: Path) -> Path:
+    """The converter copies a README's `base_model` and `datasets`, even paths. A copy has spaces in their place."""
+    with path.open("rb") as file:
+        head = bytearray(file.read(_HEAD_BYTES))
+    values = [(bytes(key[1]), key.end(), int.from_bytes(key[2], "little")) for key in _ANCESTOR.finditer(head)]
+    if not (local := {ancestor for ancestor, start, _ in values if _PATH_AS_URL.match(head, start)}):
+        return path
+    copy = shutil.copyfile(path, Path(tempfile.mkdtemp(dir=scratch), path.name))
+    with copy.open("r+b") as file:
+        for ancestor, start, length in values:
+            if ancestor in local:
+                file.seek(start)
+                file.write(b" " * length)
+    return copy

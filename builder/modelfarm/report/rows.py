@@ -13,7 +13,7 @@ from modelfarm.store.artifact import Manifest
 from .history import Failure
 
 CONTEXT_TOKENS = 4096
-_PROGRAM = 150 * MIB
+_LLAMA_CPP, _PYTHON = 150 * MIB, 512 * MIB
 # The metrics that a model's cells are ranked by, in order of preference, and their names on an axis.
 MEASURES = {"kl": "KL divergence", "cosine": "1 − cosine", "relative_error": "relative error"}
 
@@ -61,7 +61,8 @@ class Row:
     @property
     def memory(self) -> int:
         """To run it with a context of CONTEXT_TOKENS."""
-        return self.size + CONTEXT_TOKENS * (self.export.cache_per_token if self.export else 0) + _PROGRAM
+        cache = CONTEXT_TOKENS * (self.export.cache_per_token if self.export else 0)
+        return self.size + cache + (_LLAMA_CPP if self.format == "gguf" else _PYTHON)
 
 
 @dataclass(frozen=True, eq=False)
