@@ -132,3 +132,12 @@ def test_an_old_exporters_graph_runs_and_a_model_of_images_is_refused(farms, sma
     assert sum(label["score"] for label in answers(farm, "run", old, "-p", "a day")[0]["labels"]) == pytest.approx(1)
     (pictures,) = built(farm, small_models["vit"], "--to", "safetensors:fp32", out=tmp_path)
     assert "takes more than text" in use(farm, "run", pictures, "-p", "a day").stderr
+
+
+@pytest.mark.slow
+def test_each_token_gets_its_label(farms, small_models, tmp_path):
+    folder = linked_copy(small_models["classifier"], tmp_path / "tagger")
+    edit_json(folder / "config.json", lambda config: config.update(architectures=["BertForTokenClassification"]))
+    (cell,) = built(farms["native"], folder, "--to", "safetensors:fp32", out=tmp_path / "out")
+    (answer,) = answers(farms["native"], "run", cell, "-p", "a b c")
+    assert [label["label"][:-1] for label in answer["labels"]] == ["a: LABEL_", "b: LABEL_", "c: LABEL_"]

@@ -119,10 +119,9 @@ def _trtllm(artifact: Artifact, toolchain: Toolchain) -> Program:
     if "base" not in toolchain.row:  # it was quantized without NVIDIA's image
         image = toolchain.row["serving_image"]
         toolchain = next(other for other in shipped_toolchains().values() if other.row.get("base") == image)
-    params = {"serving": serving, "limits": made.get("limits")}
-    program = Program(
-        toolchain, GENERATION, artifact.files, params=params, gpus=GpuNeed(made.get("gpu"), serving["gpus"])
-    )
+    need = GpuNeed(parse_architecture(made["gpu"]) if made.get("gpu") else None, serving["gpus"])
+    params = {"serving": serving, "longest": [made.get("max_input_len"), made.get("max_output_len")]}
+    program = Program(toolchain, GENERATION, artifact.files, params=params, gpus=need)
     return _with_tokenizer(program, f"{serving['tokenizer']}/")
 
 
