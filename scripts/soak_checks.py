@@ -24,7 +24,8 @@ def require(held: object, fault: str) -> None:
 
 def visible(out: Path) -> dict[str, Path]:
     paths = (Path(folder, name) for folder, _, names in os.walk(out) for name in names)
-    return {name: path for path in paths if "/.modelfarm-" not in (name := path.relative_to(out).as_posix())}
+    in_cells = (path for path in paths if path.parent != out)  # the report lies at the top
+    return {name: path for path in in_cells if "/.modelfarm-" not in (name := path.relative_to(out).as_posix())}
 
 
 def _fingerprint(path: Path) -> str:

@@ -82,7 +82,7 @@ def test_the_engine_going_away_fails_the_cell_and_the_next_build_tidies_and_resu
         assert (proxy.is_cut, ran.status, cell["status"]) == (True, 1, "failed"), moment
         assert "no Docker engine answers" in cell["error"], moment
     assert containers()
-    assert not (halfway.folder / "out").exists()
+    assert not list(halfway.folder.glob("out/*/*"))
 
     resumed = convert(halfway, tiny).ok()
     assert (resumed.started, checksums(resumed)) == (WRITE, checksums(undisturbed[1]))
@@ -105,7 +105,7 @@ def test_a_full_disk_gets_no_partial_export(undisturbed, tiny, small_disk):
     ran = convert(farm, tiny, "--out", out := small_disk("4m"))
     assert (ran.status, ran.json["cells"][0]["status"]) == (1, "failed")
     assert "the disk is full" in ran.err
-    assert [path.name for path in out.rglob("*")] == ["faulty"]
+    assert [path.name for path in out.rglob("*") if "report" not in path.name] == ["faulty"]
     resumed = convert(farm, tiny, "--out", small_disk("32m")).ok()
     assert (resumed.started, checksums(resumed)) == ([], checksums(expected))
 

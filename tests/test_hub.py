@@ -105,7 +105,7 @@ def test_a_damaged_download_is_not_used(run, hub, tmp_path):
     ran = run("build", "m.yaml")
     assert ran.status == 1
     assert "model.safetensors arrived with another checksum" in ran.err
-    assert not (tmp_path / "out").exists()
+    assert not list(tmp_path.glob("out/*/*"))
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,10 @@ import pytest
 
 from exports import edit_manifest, listed
 from farm import BARE, CPUS, SMOL, edit_json, linked_copy, modelfarm
+from modelfarm.core.events import Events
+from modelfarm.driver.setups import setup_of
 from modelfarm.replay.comparing import compare
-from modelfarm.store.artifact import Manifest
+from modelfarm.store.artifact import Manifest, open_artifact
 from tensorrt_models import one_layer_bert
 from test_adapters import save_adapter
 
@@ -75,7 +77,8 @@ def test_other_bytes_are_told_with_their_cause(replay, cell, tiny):
         manifest["toolchains"][manifest["toolchain"]]["recipe"] = "earlier"
 
     edit_manifest(cell, age)
-    ran = replay(cell, "--source", tiny)
+    assert "is not the file that its manifest describes" in replay(cell, "--source", tiny).err
+    ran = replay(cell / "manifest.json", "--source", tiny, "--runtime", "native")
     assert (ran.status, ran.json["result"]) == (1, "different")
     assert ran.json["details"] == ["the toolchain llamacpp-b9222 has changed since"]
 
@@ -86,8 +89,18 @@ def test_a_published_hub_model_needs_no_folder_and_no_download(farm, tmp_path):
     options = ("--dry-run", "--allow-unverified", "--split-above", "60M", "--out", tmp_path / "published")
     modelfarm("publish", cell["path"], "--store", farm.store, *options).ok()
     assert "license: apache-2.0" in (tmp_path / "published/README.md").read_text()
-    ran = modelfarm("replay", tmp_path / "published", "--store", farm.store, "--json", env={"HF_HUB_OFFLINE": "1"})
-    assert (ran.ok().json["result"], len(ran.started)) == ("same bytes", 2)
+    ran = modelfarm(
+        "replay",
+        tmp_path / "published",
+        "--store",
+        farm.store,
+        "--runtime",
+        farm.runtime,
+        "--json",
+        env={"HF_HUB_OFFLINE": "1"},
+    )
+    assert (ran.json["result"], len(ran.started)) == ("unknown", 2)
+    assert "rebuilt to the bytes that it had before it was published" in ran.err
 
 
 @pytest.mark.slow
@@ -126,3 +139,18 @@ def test_an_engine_that_cannot_run_here_is_never_called_the_same_by_its_outputs(
     )
     ran = replay(cell["path"], "--source", bert, accept)
     assert (ran.status, ran.json["result"], "never run" in ran.json["details"][0]) == (1, "unknown", True)
+
+
+def test_files_that_were_not_compared_are_never_called_the_same():
+    rebuilt = made("a.gguf", b"honest")
+    swapped = made("a.gguf", b"swapped").model_copy(update={"built_files": rebuilt.files})
+    assert compare(swapped, rebuilt, []).result == "unknown"
+    engine, tokenizer = made("a.engine", b"then", kl=0.01), made("deep/tokenizer.json", b"other").files
+    assert compare(engine, engine.model_copy(update={"files": engine.files + tokenizer}), []).result == "different"
+
+
+def test_only_a_cell_that_was_built_here_is_followed_out_of_the_sandbox(docker, cell):
+    manifest = open_artifact(cell).manifest
+    assert setup_of(manifest, Events()).runtime.name == "native"
+    strangers = manifest.model_copy(update={"files": made("a.gguf", b"a stranger's").files})
+    assert setup_of(strangers, Events()).runtime.name == "docker"

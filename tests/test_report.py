@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import subprocess
@@ -153,3 +154,11 @@ def test_a_failure_keeps_its_log_and_timeline_until_its_cell_is_built(farms, tin
     assert "2 failed" in build(tmp_path / "misspelt", "misspelt")[1]
     assert "1 failed" in build(tiny, "tiny")[1]
     assert "Not built" not in build(tiny, "odd")[1]
+
+
+def test_cells_of_earlier_weights_are_not_advised(tmp_path):
+    old = write_cell(tmp_path, "m/gguf-Q8_0", size=200, kl=0.001)
+    os.utime(old / "manifest.json", (0, 0))
+    write_cell(tmp_path, "m/gguf-Q4_0", size=100, kl=0.1, more={"source": {"files": [listed("w", b"retrained")]}})
+    advice = modelfarm("report", tmp_path, "--memory", "8G").ok().out
+    assert ("gguf-Q4_0" in advice, "gguf-Q8_0" in advice) == (True, False)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import ClassVar
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from modelfarm.core.graph import Cell, Needs, Node, Step, Task, Toolchain
 from modelfarm.core.units import GIB, MIB, parse_size
+from modelfarm.matrix.entries import Size
 
 from .base import BackendTarget, Graph, Source, Switches
 from .folders import FLOAT_SPELLINGS, companions, weights_and_config
@@ -33,15 +33,7 @@ class SafetensorsTarget(BackendTarget):
     backend: ClassVar[str] = "weights"
     precisions: ClassVar[dict[str, str]] = FLOAT_SPELLINGS
 
-    shard_size: str = Field("2G", description="About how large each file may be.")
-
-    @field_validator("shard_size")
-    @classmethod
-    def _is_a_size(cls, typed: str) -> str:
-        with suppress(ValueError):
-            if parse_size(typed) >= MIB:
-                return typed
-        raise ValueError(f"`{typed}` is no size of 1M or more. Write one such as 500M or 5G.")
+    shard_size: Size = Field("2G", description="About how large each file may be.")
 
     def meaning(self) -> object:
         return self.limits(), parse_size(self.shard_size)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from modelfarm.core.errors import FarmError
 from modelfarm.core.gpus import Gpu, GpuNeed
 from modelfarm.core.graph import Cell, Toolchain
 from modelfarm.core.units import GIB, parse_size
+from modelfarm.matrix.entries import Size
 from modelfarm.toolchains.table import default_toolchain, shipped_toolchains
 
 from . import onnx
@@ -20,13 +21,6 @@ from .folders import companions
 from .nvidia import NvidiaTarget, nearest, runs_on, serves
 from .tensorrt_shapes import Shapes, sizes_for, words_for
 from .tensorrt_steps import EngineSteps
-
-
-def _in_bytes(typed: str) -> str:
-    try:
-        return str(parse_size(typed))
-    except ValueError:
-        raise ValueError(f"`{typed}` is not a size. Write it as 512M or 4G.") from None
 
 
 def _is_convolutional(source: Source) -> bool:
@@ -57,7 +51,7 @@ class TensorRtTarget(NvidiaTarget):
 
     shapes: Shapes = Field({}, description="For each axis, one size or [smallest, usual, largest].")
     opset: int | None = Field(None, description="Of the ONNX graph. Default: the exporter's, if TensorRT reads it.")
-    workspace: Annotated[str, AfterValidator(_in_bytes)] | None = Field(
+    workspace: Size | None = Field(
         None, description="The most GPU memory that a kernel may use for scratch, such as 4G."
     )
     time_pytorch_on: Literal["gpu", "cpu"] = Field("gpu", description="`gpu` installs the toolchain torch-cuda.")
@@ -126,7 +120,7 @@ class TensorRtTarget(NvidiaTarget):
         steps = EngineSteps(export, toolchain, self.precision, architecture, sizes, name)
         # A faulty graph stops its cells before any time on a GPU goes into them.
         checks = (export.verify(steps.graph_precision),) if switches.verify else ()
-        engines = steps.build(int(self.workspace or 0) or None, cell.has_own_code, *checks)
+        engines = steps.build(parse_size(self.workspace) if self.workspace else None, cell.has_own_code, *checks)
         cell = replace(cell, artifact=engines, folder=graph.view(*companions(source), engines), checks=checks)
         if not switches.verify:
             return cell

@@ -19,7 +19,7 @@ from modelfarm.replay.rebuilding import rebuild
 from modelfarm.store.artifact import Manifest, open_artifact, read_manifest
 
 from .progress import harmless, showing_progress
-from .wiring import options_from
+from .wiring import options_from, store_from
 
 
 def _replay(manifest: Manifest, arguments: Namespace, events: Events) -> Outcome:
@@ -28,16 +28,17 @@ def _replay(manifest: Manifest, arguments: Namespace, events: Events) -> Outcome
     setup = setup_of(manifest, events, arguments.runtime, arguments.python, arguments.allow_unsandboxed_code, own)
     job = job_for(options_from(arguments, events), setup.runtime)
     out = job.out if arguments.out else None
-    if out and (out / manifest.id).exists():
-        raise UsageError(f"{out / manifest.id} exists, and would be replaced.\nChoose another --out.")
     given = Given(arguments.source, arguments.base, arguments.file, arguments.trust_remote_code)
     return compare(manifest, rebuild(manifest, setup, given, job, out), setup.differences(manifest))
 
 
 def run(arguments: Namespace) -> int:
     path = arguments.manifest.expanduser()
-    manifest = read_manifest(path) if path.suffix == ".json" else open_artifact(path).manifest
+    artifact = None if path.suffix == ".json" else open_artifact(path)
+    manifest = artifact.manifest if artifact else read_manifest(path)
     try:
+        if artifact:  # or the answer would be of other files than the folder's
+            artifact.check(store_from(arguments).hashes)
         with showing_progress() as events:
             outcome = _replay(manifest, arguments, events)
     except (FarmError, OSError) as error:

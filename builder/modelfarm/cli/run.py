@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import chain
 
+from modelfarm.core.errors import FarmError
 from modelfarm.using.asking import Answer, Message, Sampling, as_prompt, ask, summary
 from modelfarm.using.instance import Instance, started
 
@@ -52,7 +53,13 @@ def run(arguments: Namespace) -> int:
         first = [] if has_turns and arguments.prompt is None else [prompt_from(arguments)]
         with started(model, model.resources()) as instance:
             for text in chain(first, _turns() if has_turns else ()):
-                reply = _answer(instance, as_prompt(text, is_chat, earlier), sampling, arguments.json)
+                try:
+                    reply = _answer(instance, as_prompt(text, is_chat, earlier), sampling, arguments.json)
+                except FarmError as refusal:
+                    if not (has_turns and sys.stdin.isatty()) or instance.has_ended():
+                        raise
+                    say(str(refusal))  # one turn that is too long must not cost the conversation
+                    continue
                 earlier += [{"role": "user", "content": text}, {"role": "assistant", "content": reply}]
     except KeyboardInterrupt:
         say("")

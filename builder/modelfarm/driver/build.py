@@ -26,6 +26,7 @@ from .manifest import exported_files, manifest_of
 from .memory import out_of_memory
 from .replacement import replacement_notice
 from .scheduling import Batch, admit, batches
+from .setups import note_built_here
 from .worker import Assignment, perform
 
 
@@ -104,6 +105,7 @@ class _Build:
     def _export(self, cell: Cell) -> CellResult:
         job, folder = self._job, self._job.out / cell.id
         manifest = manifest_of(cell, self._ledger, job.runtime)
+        note_built_here(manifest)
         earlier = read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
         notices = export(job.store, folder, exported_files(cell, self._ledger), manifest, job.out)
         for notice in filter(None, [replacement_notice(earlier, manifest), *notices]):

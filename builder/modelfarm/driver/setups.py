@@ -18,7 +18,7 @@ from typing import Any
 
 from modelfarm.core.errors import UsageError
 from modelfarm.core.events import Events
-from modelfarm.core.files import read_json, replacing
+from modelfarm.core.files import read_json, replacing, write_text
 from modelfarm.core.graph import Toolchain
 from modelfarm.core.keys import digest_of
 from modelfarm.core.paths import home
@@ -58,7 +58,7 @@ def _kept(digest: str) -> Path:
 
 def keep_own_setup(runtime: Runtime, toolchains: Iterable[Toolchain]) -> str | None:
     """Returns the digest for the manifest, or None if all is as shipped."""
-    python = runtime._python if isinstance(runtime, NativeRuntime) else None
+    python = runtime.python if isinstance(runtime, NativeRuntime) else None
     if python and python != "current":
         python = os.path.abspath(shutil.which(os.path.expanduser(python)) or python)
     own = {toolchain.name: _settings(toolchain) for toolchain in toolchains if "extends" in toolchain.row}
@@ -70,6 +70,21 @@ def keep_own_setup(runtime: Runtime, toolchains: Iterable[Toolchain]) -> str | N
             temporary.touch(0o600)
             temporary.write_text(json.dumps(setup))
     return digest
+
+
+def _mark(files: Iterable[str], serving: object) -> Path:
+    return home() / "setups" / "built" / digest_of([sorted(files), serving])[:32]
+
+
+def note_built_here(manifest: Mapping[str, Any]) -> None:
+    mark = _mark((file["sha256"] for file in manifest["files"]), manifest["artifact"].get("serving"))
+    if not mark.exists():
+        write_text(mark, "")
+
+
+def was_built_here(manifest: Manifest) -> bool:
+    """Whether this user's farm has exported these very files, with this command for serving them."""
+    return _mark((file.sha256 for file in manifest.files), manifest.artifact.model_dump().get("serving")).exists()
 
 
 @dataclass(frozen=True)
@@ -127,7 +142,9 @@ def setup_of(
     may_run_model_code: bool = False,
     defined: Mapping[str, Toolchain] = {},
 ) -> Setup:
-    """As it was built, unless `runtime` or `python` is given. `defined` has toolchains that the user vouches for.
+    """As it was built, or in Docker if that was elsewhere, unless `runtime` or `python` is given.
+
+    `defined` has toolchains that the user vouches for.
 
     The toolchain may not run in that runtime: ask `runtime.obstacle`.
     """
@@ -141,6 +158,10 @@ def setup_of(
         if "archive" in settings:
             settings["archive"] = Path(settings["archive"])
         toolchain = derive(name, base, settings)
-    chosen = _runtime(manifest.toolchains[name].runtime, runtime, python, toolchain, events)
+    # A stranger's word must not switch the sandbox off.
+    may_be_native = was_built_here(manifest) or "docker" not in toolchain.row["runtimes"]
+    chosen = _runtime(
+        manifest.toolchains[name].runtime if may_be_native else "docker", runtime, python, toolchain, events
+    )
     own = {name: _settings(toolchain)} if "extends" in toolchain.row else {}
     return Setup(chosen or NativeRuntime(python or kept.get("python"), may_run_model_code), toolchain, own)

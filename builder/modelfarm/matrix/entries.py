@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
@@ -23,6 +24,7 @@ from pydantic import (
 
 from modelfarm.core.graph import Toolchain
 from modelfarm.core.suggest import suggestion
+from modelfarm.core.units import MIB, parse_size
 
 from .document import Document, Place
 
@@ -64,6 +66,13 @@ def _one_line(text: str) -> str:
     return text
 
 
+def _size(typed: str) -> str:
+    with suppress(ValueError):
+        if parse_size(typed) >= MIB:
+            return typed
+    raise ValueError(f"`{typed}` is not a size of 1M or more. Write it as 512M or 4G.")
+
+
 def _public_url(url: str) -> str:
     if re.search(r"[^!-~]|^https?://[^/]*@", url):
         raise ValueError("`repository` is written into every manifest. Give a URL without spaces or credentials.")
@@ -78,6 +87,7 @@ def _existing_file(path: Path, info: ValidationInfo) -> Path:
     return Path(path)
 
 
+Size = Annotated[str, AfterValidator(_size)]
 Line = Annotated[str, AfterValidator(_one_line)]
 ExistingFile = Annotated[Path, AfterValidator(_existing_file)]
 Texts = Annotated[list[str], BeforeValidator(as_list)]

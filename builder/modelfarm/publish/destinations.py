@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from modelfarm.core.errors import FarmError, UsageError
 from modelfarm.core.events import Events
@@ -52,6 +52,13 @@ def _is_same(item: Item, there: huggingface_hub.RepoFile) -> bool:
         return bool(there.lfs and there.lfs.sha256 == item.sha256)
     content = item.content if isinstance(item.content, bytes) else item.content.read_bytes()
     return hashlib.sha1(b"blob %d\0" % item.size + content).hexdigest() == there.blob_id
+
+
+def _shadowing(leftovers: list[str], files: Mapping[str, Item]) -> list[str]:
+    """transformers prefers these to shards, and to a template in the tokenizer's config."""
+    preferred_to = {"model.safetensors": "model.safetensors.index.json", "chat_template.jinja": "tokenizer_config.json"}
+    paths = [PurePosixPath(name) for name in leftovers]
+    return [str(p) for p in paths if p.name in preferred_to and str(p.with_name(preferred_to[p.name])) in files]
 
 
 @dataclass(frozen=True)
@@ -104,7 +111,13 @@ class Repository:
                     f"{self.name} has other contents in {some_of(replaced)}, and nothing was uploaded.\n"
                     "Pass --replace, and name every cell that the new card is to list."
                 )
-            if others := sorted(there.keys() - files.keys() - {_THE_HUBS_OWN}):
+            others = sorted(there.keys() - files.keys() - {_THE_HUBS_OWN})
+            if stale := _shadowing(others, files):
+                raise FarmError(
+                    f"{self.name} has {some_of(stale)}, which would be loaded in place of what is new.\n"
+                    "Delete that on the Hub, or name another --repo. Nothing was uploaded."
+                )
+            if others:
                 self.events.noticed(f"{self.name} keeps {some_of(others)}, which the card does not describe.")
             if new:
                 additions = [huggingface_hub.CommitOperationAdd(name, item.content) for name, item in new.items()]

@@ -12,8 +12,8 @@ from typing import Any
 from modelfarm.store.artifact import Manifest
 
 _FOLDERS = re.compile(r"(?<![\w:/.}<…])/(?:[^\s/'\"]+/)+")
-# A recipe and a step's parameters name only places inside a toolchain. An answer is the model's.
-_AS_THEY_ARE = ("recipe_text", "params", "sample", "special_tokens")
+# A recipe and a step's parameters name only places inside a toolchain. The others are no paths.
+_AS_THEY_ARE = ("recipe_text", "params", "sample", "special_tokens", "prompt", "ignore")
 _WHERE_IT_WAS_SAVED = re.compile(r"(.*_)?(path|file|dir)")
 _LARGEST_CONFIG = 4 << 20
 # A key of a GGUF file, the type of a string, and its length. These keys come before the vocabulary.
@@ -34,7 +34,10 @@ def _without_paths(value: Any) -> Any:
 
 
 def public_manifest(manifest: Manifest) -> dict[str, Any]:
-    return dict(_without_paths(manifest.model_dump(exclude_unset=True, exclude={"own_setup"})))
+    public = dict(_without_paths(manifest.model_dump(exclude_unset=True, exclude={"own_setup"})))
+    for toolchain in public.get("toolchains", {}).values() if manifest.own_setup else ():
+        toolchain.pop("recipe_text", None)  # it may list every package of the user's own Python
+    return public
 
 
 def cleaned_config(path: Path) -> bytes | None:

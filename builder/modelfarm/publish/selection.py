@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from modelfarm.core.errors import FarmError, UsageError
+from modelfarm.report.history import History
 from modelfarm.store.artifact import Artifact, Manifest, cell_folders, open_artifact
 from modelfarm.store.hashes import Hashes
 
@@ -25,6 +26,14 @@ def _require_publishable(artifact: Artifact) -> None:
     manifest = artifact.manifest
     names = [manifest.model, cell_name(manifest), *artifact.files]
     is_plain = all(name.strip(". ") and name.isprintable() for name in names) and "/" not in names[1]
+    if quoted := [name for name in artifact.files if '"' in name and name.endswith(".gguf")]:
+        raise UsageError(f"a Modelfile cannot name {quoted[0]}.\nBuild it with a `name` that has no quotation mark.")
+    failure = History.read(artifact.folder.parent.parent).failures.get(manifest.id)
+    if failure and failure.status == "failed":
+        raise FarmError(
+            f"the last build of {manifest.id} failed, and this folder is left from an earlier one.\n"
+            "Build it again, or leave it out."
+        )
     if not (is_plain and manifest.format and manifest.files):
         raise UsageError(f"{artifact.folder}: its manifest does not name a model and its files.\nBuild it again.")
 

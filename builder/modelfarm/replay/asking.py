@@ -66,8 +66,6 @@ def matrix_of(manifest: Manifest, setup: Setup, given: Given, empty_folder: Path
         model["base"] = "@".join(_place(given.base, origin.base_hub, origin.base_commit, origin.base_folder, "--base"))
     files = _files(entry, given.files)
     target = {**entry.target, **files, "toolchain": setup.toolchain.name}
-    if str(target.get("workspace")).isdecimal():  # it is kept in bytes, which a matrix has no word for
-        target["workspace"] = f"{int(target['workspace']) / 1024:.10f}K"
     data = {"models": [model], "targets": [target], "toolchains": dict(setup.own)}
     matrix = load_matrix(Document("its manifest", empty_folder, data), FORMATS, setup.runtime.name)
     named = {option for option, value in matrix.requests[0].target if isinstance(value, Path)}

@@ -12,6 +12,8 @@ SAME_BYTES, SAME_OUTPUTS, DIFFERENT, UNKNOWN = "same bytes", "same outputs", "di
 # this factor, or by any amount below their floor; shares by this much.
 _FACTOR = 2
 _FLOORS = {"kl": 1e-4, "relative_error": 1e-3, "regret": 1e-3}
+# What describes an engine holds its size or its kernels' names.
+_MAY_DIFFER = (".engine", "engines.json", "tensorrt_llm/1/config.json")
 _SHARES = {"top1": 0.02, "cosine": 1e-3}
 
 
@@ -67,11 +69,13 @@ def _measures(then: Verdict, now: Verdict) -> dict[str, bool]:
 def compare(then: Manifest, now: Manifest, causes: list[str]) -> Outcome:
     """`causes` are known differences in the setup."""
     if not (differing := _differing_files(then, now)):
+        built = {file.sha256 for file in _built(then)}
+        if changed := [file.name for file in then.files if file.sha256 not in built]:
+            unproven = f"that says nothing of {some_of(changed)}, which the manifest lists as split or cleaned since"
+            return Outcome(UNKNOWN, "rebuilt to the bytes that it had before it was published", [unproven])
         return Outcome(SAME_BYTES, "rebuilt, and the same byte for byte")
     causes = [*causes, *_causes(then, now)]
-    # What describes an engine holds its size or its kernels' names.
-    beside = {file.name for file in then.source.files}
-    if not has_engines(then) or beside & set(differing) - {"config.json"}:
+    if not has_engines(then) or not all(name.endswith(_MAY_DIFFER) for name in differing):
         return Outcome(DIFFERENT, f"rebuilt, and different in {some_of(differing)}", causes)
     unknown = "rebuilt to other bytes, as engines may be, and its outputs cannot be compared"
     if now.verdict.status == "built, not run":

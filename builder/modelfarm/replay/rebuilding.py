@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from modelfarm.backends.base import Switches
-from modelfarm.core.errors import FarmError
+from modelfarm.core.errors import FarmError, UsageError
 from modelfarm.core.graph import Cell, HubFiles
 from modelfarm.driver.build import build
 from modelfarm.driver.job import Job
@@ -41,6 +41,8 @@ def rebuild(manifest: Manifest, setup: Setup, given: Given, job: Job, out: Path 
     switches = Switches(verify=entry.verify and (has_engines(manifest) or bool(out)), imatrix=entry.imatrix)
     with starting_run(job.store) as run:
         (cell,) = job.cells(matrix_of(manifest, setup, given, run.folder), [], Lock(None), switches)
+        if out and (out / cell.id).exists():
+            raise UsageError(f"{out / cell.id} exists, and would be replaced.\nChoose another --out.")
         require_same_source(cell, job.ledger, manifest)
         apart = replace(job, store=Store(run.folder / "store"), out=out or run.folder / "out")
         _lend_downloads(cell, job, apart.store)

@@ -27,13 +27,17 @@ class Report:
 
     @classmethod
     def of(cls, out: Path, history: History) -> Report:
-        manifests, unread = {}, []
+        manifests, times, unread = {}, {}, []
         for folder in cell_folders(out):
             try:
-                manifests[f"{folder.parent.name}/{folder.name}"] = read_manifest(folder / MANIFEST)
+                cell = f"{folder.parent.name}/{folder.name}"
+                manifests[cell], times[cell] = read_manifest(folder / MANIFEST), (folder / MANIFEST).stat().st_mtime
             except (FarmError, OSError) as error:
                 unread.append(str(error).partition("\n")[0].replace(f"{out}/", ""))
-        rows = (Row(cell, manifests.get(cell), history.failures.get(cell)) for cell in {*manifests, *history.failures})
+        rows = (
+            Row(cell, manifests.get(cell), history.failures.get(cell), times.get(cell, 0))
+            for cell in {*manifests, *history.failures}
+        )
         return cls(by_model(rows), history, unread)
 
     @property

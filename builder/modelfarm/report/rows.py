@@ -17,12 +17,18 @@ _LLAMA_CPP, _PYTHON = 150 * MIB, 512 * MIB
 # The metrics that a model's cells are ranked by, in order of preference, and their names on an axis.
 MEASURES = {"kl": "KL divergence", "cosine": "1 − cosine", "relative_error": "relative error"}
 
+_WHAT_IT_CAN_DO = (
+    *("gpu", "shapes", "tensor_parallel", "pipeline_parallel", "max_batch_size", "max_input_len", "max_output_len"),
+    *("task", "mmproj"),
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Row:
     id: str
     manifest: Manifest | None = None
     failure: Failure | None = None
+    exported_at: float = 0
 
     @property
     def model(self) -> str:
@@ -77,7 +83,8 @@ class Point:
         made = self.row.export
         assert made
         target = made.entry.target if made.entry else {}
-        return self.row.format, made.source.contents, [target.get(key) for key in ("gpu", "shapes", "tensor_parallel")]
+        runs_in = made.toolchain if "gpu" in made.artifact.model_dump() else None  # an engine loads in no other
+        return self.row.format, made.source.contents, runs_in, [target.get(key) for key in _WHAT_IT_CAN_DO]
 
     def beats(self, other: Point) -> bool:
         own, others = (self.row.size, self.loss), (other.row.size, other.loss)
@@ -105,10 +112,13 @@ class ModelRows:
 
     @cached_property
     def beaten(self) -> dict[Row, str]:
-        """Each by the closest to the original of those that are no larger."""
+        """Each by the closest to the original of those that are no larger, or by being of an earlier model."""
         found = {}
+        latest = max(self.rows, key=lambda row: row.exported_at if row.export else -1).export
         for point in self.points:
-            if best := min((p for p in self.points if p.beats(point)), key=lambda p: p.loss, default=None):
+            if latest and point.row.export and point.row.export.source.contents != latest.source.contents:
+                found[point.row] = "from an earlier version of the model"
+            elif best := min((p for p in self.points if p.beats(point)), key=lambda p: p.loss, default=None):
                 is_close = point.loss - best.loss < math.hypot(point.error, best.error)
                 found[point.row] = f"beaten by {best.row.name}" + (", within the error" if is_close else "")
         return found

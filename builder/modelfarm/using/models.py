@@ -11,7 +11,7 @@ from modelfarm.core.events import Events
 from modelfarm.core.gpus import Gpu
 from modelfarm.core.units import MIB, show_size
 from modelfarm.driver.obstacles import licence_obstacle
-from modelfarm.driver.setups import setup_of
+from modelfarm.driver.setups import setup_of, was_built_here
 from modelfarm.runtimes.base import Resources, Runtime
 from modelfarm.runtimes.docker.runtime import DockerRuntime
 from modelfarm.store.artifact import Artifact, open_artifact
@@ -115,6 +115,11 @@ def _opened(artifact: Artifact, choices: Choices) -> Model:
     if isinstance(runtime, DockerRuntime) and (absence := runtime.absence()):
         raise FarmError(f"it needs Docker, and {absence}\nStart Docker, or pass --runtime native.")
     model = Model(artifact, program, runtime, choices)
+    if program.toolchain.backend == "trtllm" and not (was_built_here(manifest) or choices.trust_remote_code):
+        raise UsageError(
+            "it was built elsewhere, and serving it runs the command in its manifest and the Python in its folder.\n"
+            "If you trust those, pass --trust-remote-code."
+        )
     if program.own_code:
         _require_trust(model)
     return model

@@ -41,7 +41,9 @@ class Program:
 
 def _gguf(artifact: Artifact, toolchain: Toolchain) -> Program:
     """Only keys are looked for, each with its length or type beside it: decoding a header takes a second."""
-    names = sorted((name for name in artifact.files if name.endswith(".gguf")), key=lambda name: "mmproj" in name)
+    names = sorted(
+        (name for name in artifact.files if name.endswith(".gguf")), key=lambda name: name.startswith("mmproj-")
+    )
     if not names:
         raise FarmError("its manifest lists no GGUF file.\nBuild it again.")
     with artifact.files[names[0]].open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
@@ -49,7 +51,8 @@ def _gguf(artifact: Artifact, toolchain: Toolchain) -> Program:
         header = content[: tensors if tensors > 0 else _GGUF_HEADER_BYTES]
     pools = b".pooling_type\4\0\0\0" in header
     embeds = pools or b".attention.causal\7\0\0\0\0" in header
-    params = {"file": names[0], "projector": next(iter(names[1:]), None), "pooling": None if pools else "mean"}
+    projector = next((name for name in names[1:] if name.startswith("mmproj-")), None)  # others are parts of the first
+    params = {"file": names[0], "projector": projector, "pooling": None if pools else "mean"}
     has_template = b"\x17\0\0\0\0\0\0\0tokenizer.chat_template" in header
     return Program(toolchain, EMBEDS if embeds else GENERATION, artifact.files, has_template, params)
 
@@ -135,4 +138,7 @@ _BY_BACKEND: dict[str, Callable[[Artifact, Toolchain], Program]] = {
 
 
 def program_for(artifact: Artifact, toolchain: Toolchain) -> Program:
-    return _BY_BACKEND[toolchain.backend](artifact, toolchain)
+    try:
+        return _BY_BACKEND[toolchain.backend](artifact, toolchain)
+    except KeyError as missing:
+        raise UsageError(f"its manifest lacks {missing}.\nBuild it again.") from None

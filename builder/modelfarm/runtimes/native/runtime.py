@@ -35,12 +35,12 @@ class NativeRuntime(Runtime):
 
     def __init__(self, python: str | None = None, may_run_model_code: bool = False) -> None:
         """`python` replaces the Python of every toolchain."""
-        self._python, self.may_run_model_code = python, may_run_model_code
+        self.python, self.may_run_model_code = python, may_run_model_code
         self._processes = Processes()
         self._identities: dict[Toolchain, dict[str, str]] = {}
 
     def _own_python(self, toolchain: Toolchain) -> str | None:
-        return self._python or toolchain.row.get("python")
+        return self.python or toolchain.row.get("python")
 
     def _parts(self, toolchain: Toolchain) -> list[Part]:
         """Its own programs first, if it has any."""
