@@ -11,7 +11,7 @@ import pytest
 from random_model import read_safetensors
 
 import odd_models as odd
-from farm import linked_copy, manifest
+from farm import edit_tensors, linked_copy, manifest
 
 GGUF, SAFETENSORS, ONNX = "gguf-BF16", "safetensors-bf16", "onnx-fp32"
 FORMATS = [GGUF, SAFETENSORS, ONNX]
@@ -185,3 +185,18 @@ def test_each_valid_oddity_builds_alone(any_farm, tiny, tmp_path):
     assert whole[ONNX]["metrics"]["kl"] == split[ONNX]["metrics"]["kl"]
     size = sum(len(data) for _, _, data in read_safetensors(tiny / odd.WEIGHTS).values())
     assert len({Path(cell[GGUF]["files"][0]).read_bytes()[-size:] for cell in (whole, split)}) == 1
+
+
+@pytest.mark.slow
+def test_a_trained_model_with_a_huge_weight_is_told_from_a_faulty_conversion(any_farm, smol, tmp_path):
+    """Rounding the activations that it multiplies moves the predictions as far as a fault would."""
+
+    def enlarge(tensors):
+        dtype, shape, data = tensors[name := "model.layers.3.mlp.down_proj.weight"]
+        tensors[name] = (dtype, shape, np.float32(1e5).tobytes()[2:] + data[2:])
+
+    edit_tensors(folder := linked_copy(smol, tmp_path / "huge"), enlarge)
+    cell, half = any_farm("convert", folder, "--to", "gguf:BF16,F16").json["cells"]
+    assert "model.layers.3.mlp.down_proj.weight" in half["error"]
+    assert cell["metrics"]["kl"] > 0.01
+    assert "16-bit arithmetic" in cell["notes"][0]

@@ -43,11 +43,17 @@ def run(step: Step) -> None:
 
     step.progress(0, "checking kernels against llama-quantize")
     specimen = Specimen(step, conversion, options)
-    for name, raw in specimen.samples.items():
-        if (rows := widen(raw, conversion.tensors[name].type)) is not None:
-            finite_peak(conversion, conversion.tensors[name], rows)
+    peaks = {
+        conversion.tensors[name]: finite_peak(conversion, conversion.tensors[name], rows)
+        for name, raw in specimen.samples.items()
+        if (rows := widen(raw, conversion.tensors[name].type)) is not None
+    }
     with ThreadPoolExecutor(step.threads) as pool:
         layouts = list(pool.map(lambda job: _layout(specimen, job), step.jobs))
+    for tensor, peak in peaks.items():
+        for job in step.jobs if peak > LARGEST_FLOAT16 else ():
+            # llama-quantize refuses such a specimen without naming the tensor.
+            job.error = job.error and overflow(conversion, tensor, peak, job.params["precision"])
     unmatched = {
         kind
         for kind, samples in _samples_by_type(conversion, specimen, importance, layouts).items()

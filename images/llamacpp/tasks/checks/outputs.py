@@ -17,6 +17,7 @@ from ..server import ask
 
 # Rounding activations to 16 bits gives about 0.0001. A wrong rotary base or tensor gives 0.1 and more.
 FAULT_KL = 0.01
+_ROUNDING_KL = 0.5  # past this, a file is of no use even if rounding is the cause
 FAULT_COSINE = 0.999
 COLLAPSE_KL = 4.0
 COLLAPSE_TOP1 = 0.2
@@ -41,10 +42,9 @@ def _write_base(path: Path, chunks: list[list[int]], reference: Path, vocabulary
             file.write(np.array([scale, floor], "<f4").tobytes() + steps.tobytes())
 
 
-def check_predictions(step: Step, verdict: Verdict, model: Path, chunks: list[list[int]], lossless: bool) -> None:
-    base = Path("original.logits")
-    _write_base(base, chunks, step.inputs["reference"], read_header(model).count("tokenizer.ggml.tokens"))
-    options = [*tools.inference_options(step, model, len(chunks[0])), *tools.NO_APPENDED_TOKEN]
+def _divergence(step: Step, model: Path, base: Path, context: int, *more: str) -> tuple[float, float, float]:
+    """The mean KL, its error, and the top-1 agreement."""
+    options = [*tools.inference_options(step, model, context), *tools.NO_APPENDED_TOKEN, *more]
     options += ["--override-kv", "tokenizer.ggml.add_bos_token=bool:false"]
     if model.stat().st_size + _WORKING_MEMORY > step.memory:
         options.append("--no-repack")
@@ -52,9 +52,26 @@ def check_predictions(step: Step, verdict: Verdict, model: Path, chunks: list[li
     kl, top1 = re.search(r"Mean +KLD: +(\S+) ± +(\S+)", output), re.search(r"Same top p: +(\S+)", output)
     if not (kl and top1):
         raise StepError("llama-perplexity printed no KL divergence.\nThe step's log has its output.")
-    mean, error, agreement = float(kl.group(1)), float(kl.group(2)), float(top1.group(1)) / 100
+    return float(kl.group(1)), float(kl.group(2)), float(top1.group(1)) / 100
+
+
+def _divergence_in_float32(step: Step, model: Path, base: Path, context: int) -> float:
+    """llama.cpp rounds activations to the weights' type, which a model with huge weights feels. A fault stays."""
+    step.run("llama-quantize", model, widened := Path("widened.gguf"), "F32", step.threads, quiet=True)
+    return _divergence(step, widened, base, context, "-ctk", "f32", "-ctv", "f32", "-fa", "off")[0]
+
+
+def check_predictions(step: Step, verdict: Verdict, model: Path, chunks: list[list[int]], lossless: bool) -> None:
+    base, context = Path("original.logits"), len(chunks[0])
+    _write_base(base, chunks, step.inputs["reference"], read_header(model).count("tokenizer.ggml.tokens"))
+    mean, error, agreement = _divergence(step, model, base, context)
     passed = mean <= FAULT_KL if lossless else mean <= COLLAPSE_KL and agreement >= COLLAPSE_TOP1
     detail = f"KL {mean:.5f} ± {error:.5f}, top-1 agreement {agreement:.1%}"
+    if lossless and not passed and mean <= _ROUNDING_KL:
+        exact = _divergence_in_float32(step, model, base, context)
+        passed, detail = exact <= FAULT_KL, f"{detail}, and KL {exact:.5f} in float32"
+        if passed:
+            verdict.notes.append("its weights are right, but it is very sensitive to llama.cpp's 16-bit arithmetic")
     if not passed:
         detail += f"; unquantized, it should be under {FAULT_KL}" if lossless else "; the model has collapsed"
     verdict.check("predictions", passed, detail)
