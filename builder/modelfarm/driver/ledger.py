@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -26,6 +27,12 @@ class Ledger:
         self._held: dict[Node, bool] = {}
         self.built: dict[Node, Record] = {}
         self.failures: dict[Node, str] = {}
+        # What rests on each node, so that the end of one step among thousands has only that looked up again.
+        self._readers: dict[Node, set[Node]] = defaultdict(set)
+        self._same_key: dict[str | None, set[Node]] = defaultdict(set)
+        self._watchers: dict[Node, set[Cell]] = defaultdict(set)
+        self._outlooks: dict[Cell, tuple[list[Work], str | None]] = {}
+        self._failures_seen = 0
 
     def ingredients(self, node: Work) -> dict[str, Any] | None:
         """All that decides a node's output, or None while an input is still unknown."""
@@ -48,12 +55,14 @@ class Ledger:
 
     def record(self, node: Node) -> Record | None:
         if node not in self._records:
+            for parent in parents(node):
+                self._readers[parent].add(node)
             if isinstance(node, LocalFiles):
                 self._records[node] = self._hashed(node)
             elif isinstance(node, View):
                 self._records[node] = self._composed(node)
             else:
-                key = self.key(node)
+                self._same_key[key := self.key(node)].add(node)
                 self._records[node] = self.built.get(node) or (self._store.record(key) if key else None)
         return self._records[node]
 
@@ -78,7 +87,7 @@ class Ledger:
     def holds(self, node: Work) -> bool:
         if node not in self._held:
             record = self.record(node)
-            self._held[node] = bool(record and self._store.holds(record))
+            self._held[node] = bool(record and self._store.offers(record))
         return self._held[node]
 
     def note_built(self, node: Work, record: Record) -> None:
@@ -87,26 +96,48 @@ class Ledger:
         earlier, self.built[node], self._held[node] = self.record(node), record, True
         # Look-ups that waited for this node, or rested on another result of it, are made again.
         changed = bool(earlier and earlier.content != record.content)
-        for known, found in list(self._records.items()):
-            if known is node or (isinstance(known, Step | View) and known not in self.built and (changed or not found)):
-                del self._records[known]
-                if known is not node:
-                    self._held.pop(known, None)
+        self._forget(node, changed)
+        for twin in self._same_key[record.key]:
+            self._doubt(twin, changed)
+
+    def _forget(self, node: Node, changed: bool) -> None:
+        del self._records[node]
+        self._drop_outlooks(node)
+        for reader in self._readers[node]:
+            self._doubt(reader, changed)
+
+    def _doubt(self, node: Node, changed: bool) -> None:
+        if node in self._records and node not in self.built and (changed or not self._records[node]):
+            self._held.pop(node, None)
+            self._forget(node, changed)
+
+    def _drop_outlooks(self, node: Node) -> None:
+        for cell in self._watchers.pop(node, ()):
+            self._outlooks.pop(cell, None)
 
     def note_discarded(self, node: Work) -> None:
         self._held[node] = False
+        self._drop_outlooks(node)
 
     def outlook(self, cell: Cell) -> tuple[list[Work], str | None]:
         """What can still run for the cell, each after what it needs, and why the rest cannot on this machine.
 
         Raises the first failure that it meets.
         """
+        if self._failures_seen != len(self.failures):
+            self._outlooks, self._failures_seen = {}, len(self.failures)
+        if cell not in self._outlooks:
+            self._outlooks[cell] = self._outlook(cell)
+        return self._outlooks[cell]
+
+    def _outlook(self, cell: Cell) -> tuple[list[Work], str | None]:
         if cell.error or not cell.exported:
             raise (SkippedError if cell.skipped else FarmError)(cell.error)
         work: dict[Work, None] = {}
         stuck: dict[Node, str] = {}
 
         def demand(node: Node, files: bool) -> None:
+            self._watchers[node].add(cell)
             if isinstance(node, View):
                 for parent in parents(node):
                     demand(parent, files)

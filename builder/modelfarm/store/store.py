@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 import shutil
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -58,6 +59,14 @@ class Store:
     def holds(self, record: Record) -> bool:
         """Whether the record's files are still there and unchanged. A record outlives its files."""
         return all(map(self.has, record.files.values()))
+
+    def offers(self, record: Record) -> bool:
+        """Whether its files are here, or `bring` can get them."""
+        return self.holds(record)
+
+    def bring(self, files: Iterable[File], wait: bool = True) -> bool:
+        """Whether they have arrived. A store that is not shared has nowhere to get them from."""
+        return True
 
     def absorb(self, path: Path, sha256: str | None = None) -> File:
         """Move a finished file in."""
