@@ -48,12 +48,19 @@ class Background:
         # A daemon, so that an interrupted build does not wait for a silent image build.
         threading.Thread(target=run, daemon=True).start()
 
-    def next(self) -> Done:
-        done = self._done.get()
+    def next(self, timeout: float | None = None) -> Done:
+        done = self._done.get(timeout=timeout)
         self.count -= 1
         if isinstance(done, BaseException):
             raise done
         return done
+
+    def ended(self, timeout: float | None) -> Iterator[Done]:
+        """Waits for the first, and adds all that have ended too."""
+        with suppress(queue.Empty):
+            yield self.next(timeout)
+            while True:
+                yield self.next(0)
 
 
 @contextmanager

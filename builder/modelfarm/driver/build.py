@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,15 +19,16 @@ from modelfarm.store.records import Record
 from modelfarm.store.runs import dead_runs
 
 from .background import Background, Done, opening_session, tidy_after_dead_runs
+from .executor import TryAgainError
 from .forecast import forecast, refuse_what_cannot_fit
 from .job import Job
 from .ledger import Work
 from .manifest import exported_files, manifest_of
 from .memory import out_of_memory
 from .replacement import replacement_notice
-from .scheduling import Batch, admit, batches
+from .scheduling import Batch
 from .setups import note_built_here
-from .worker import Assignment, perform
+from .worker import Assignment
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def build(job: Job, cells: Sequence[Cell]) -> list[CellResult]:
             tidy_after_dead_runs(job.store, job.runtime)
     except (FarmError, OSError) as error:  # of the engine or the disk, not of one step
         return work.results(str(explained(error)))
-    return work.results()
+    return job.executor.concluded(job, work.results())
 
 
 class _Build:
@@ -66,22 +67,27 @@ class _Build:
         self._installed: dict[Toolchain, bool] = {}
         self._install_errors: dict[Toolchain, str] = {}
         self._hungry: dict[Work, int] = {}
+        self._awaited: dict[Step, list[Node]] = {}
 
     def run(self, session: Session) -> None:
-        background = Background(session)
-        while (pending := self._settle()) or background.count:
+        background, looks = Background(session), self._job.executor.seconds_between_looks
+        while (pending := self._settle(wait=False)) or background.count:
             if not self._fail_uninstallable(pending):
                 self._start(pending, session, background)
-                assert background.count, "some pending step is always ready"
-                self._record(background.next(), session)
+                assert background.count or looks, "some pending step is always ready"
+                for done in background.ended(looks):
+                    self._record(done, session)
 
     def results(self, error: str = "the store changed during the build.\nBuild again.") -> list[CellResult]:
         """The cells that still need a step fail with `error`."""
         self._settle()
         return [self._results.get(cell) or CellResult(cell, "failed", error) for cell in self._cells]
 
-    def _settle(self) -> dict[Work, None]:
-        """Concludes the cells that are done or have failed. Returns what the others need, in order."""
+    def _settle(self, wait: bool = True) -> dict[Work, None]:
+        """Concludes the cells that are done or have failed. Returns what the others need, in order.
+
+        Unless it may `wait`, a cell whose files are still on their way is left for a later call.
+        """
         pending: dict[Work, None] = {}
         for cell in self._cells:
             if cell in self._results:
@@ -92,7 +98,7 @@ class _Build:
                     pending |= dict.fromkeys(remaining)
                 elif obstacle:
                     raise SkippedError(obstacle)
-                else:
+                elif self._job.store.bring(exported_files(cell, self._ledger).values(), wait):
                     self._results[cell] = self._export(cell)
             except FarmError as error:
                 self._results[cell] = CellResult(
@@ -133,20 +139,18 @@ class _Build:
                     session.log(label).write_bytes(b"")
                     background.start(toolchain, label, partial(job.runtime.install, toolchain, session, label))
         ready = [node for node in pending if node not in started and self._is_ready(node, pending)]
-        gpus = job.runtime.gpus() if any(isinstance(node, Step) and node.gpus for node in ready) else ()
-        budget = replace(job.budget, gpus=gpus)
-        for batch, resources in admit(batches(ready), self._running, budget, self._hungry).items():
-            if self._has_room(batch, pending, session, idle=not background.count):
+        for batch, resources in job.executor.admit(job, ready, self._running, self._hungry).items():
+            if not job.executor.uses_this_disk(batch) or self._has_room(batch, pending, session, not background.count):
                 self._running[batch] = resources
-                work = partial(perform, self._assignment(batch, resources), job.store, job.runtime, session)
+                work = partial(job.executor.perform, job, self._assignment(batch, resources), session)
                 background.start(batch, batch.label, work, lambda made: any(isinstance(r, str) for r in made.values()))
 
     def _is_ready(self, node: Work, pending: dict[Work, None]) -> bool:
         if not isinstance(node, Step):
             return True
-        return self._installed[node.toolchain] and not any(
-            maker in pending for maker in _makers(*node.inputs.values(), *node.after)
-        )
+        if node not in self._awaited:
+            self._awaited[node] = _makers(*node.inputs.values(), *node.after)
+        return self._installed[node.toolchain] and pending.keys().isdisjoint(self._awaited[node])
 
     def _has_room(self, batch: Batch, pending: dict[Work, None], session: Session, idle: bool) -> bool:
         """Leaves room for the steps ahead of it, so that later models' downloads do not crowd out earlier work."""
@@ -188,10 +192,13 @@ class _Build:
             return
         batch, resources = done.subject, self._running.pop(done.subject)
         job, error = self._job, done.error
+        if isinstance(error, TryAgainError):
+            job.events.noticed(f"{batch.label}: {error}")
+            return
         if isinstance(error, OutOfMemoryError):
-            if resources.memory < job.budget.memory:
+            if resources.memory < (most := job.executor.most_memory(job, batch)):
                 # Twice as much leaves room for other steps. If that fails too, another guess is not worth a run.
-                more = job.budget.memory if batch.nodes[0] in self._hungry else 2 * resources.memory
+                more = most if batch.nodes[0] in self._hungry else 2 * resources.memory
                 self._hungry |= dict.fromkeys(batch.nodes, more)
                 job.events.noticed(f"{batch.label} ran out of memory at {show_size(resources.memory)}, and gets more.")
                 return

@@ -19,6 +19,7 @@ from modelfarm.sources.lock import Lock
 from modelfarm.sources.resolve import Model, Resolved, Resolver
 from modelfarm.store.store import Store
 
+from .executor import Executor
 from .ledger import Ledger
 from .obstacles import on_this_machine
 
@@ -36,6 +37,7 @@ class Job:
     memory: int | None = None
     cpus: int | None = None
     accepts_nvidia_licence: bool = False
+    executor: Executor = field(default_factory=Executor)
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -64,4 +66,4 @@ class Job:
             sources = dict(zip(models, pool.map(resolve, models), strict=True))
         cells = plan_cells(requests, sources, replace(switches, gpus=self.runtime.gpus))
         accepted = self.accepts_nvidia_licence or matrix.accepts_nvidia_licence
-        return [on_this_machine(cell, self.runtime, accepted) for cell in cells]
+        return self.executor.vetted(self, [on_this_machine(cell, self.runtime, accepted) for cell in cells])

@@ -22,7 +22,7 @@ def _missing_gpu(step: Step, runtime: Runtime) -> str | None:
     if not step.gpus or step.gpus.choose(runtime.gpus()):
         return None
     present = ", ".join(f"{gpu.name} (sm{gpu.architecture})" for gpu in runtime.gpus()) or "none"
-    return f"{step.toolchain.name} needs {step.gpus}, and this machine has {present}.\nBuild it where there is one."
+    return f"{step.toolchain.name} needs {step.gpus}, and {runtime.place} has {present}.\nBuild it where there is one."
 
 
 def _wrong_system(toolchain: Toolchain, runtime: Runtime) -> str | None:

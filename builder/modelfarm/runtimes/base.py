@@ -59,6 +59,7 @@ class Exit:
 class Runtime(ABC):
     name: str
     may_run_model_code: bool
+    place = "this machine"
 
     def obstacle(self, toolchain: Toolchain) -> str | None:
         """Why this runtime cannot run the toolchain on this machine, if so."""

@@ -33,7 +33,7 @@ CMD ["bash"]
 """
 
 
-def _pull(engine: Engine, name: str, session: Session, label: str) -> str | None:
+def pull(engine: Engine, name: str, session: Session, label: str) -> str | None:
     """Returns the engine's complaint, if any. NVIDIA's images take minutes, so this reports and can be interrupted."""
     layers: dict[str, tuple[int, int]] = {}
     with engine_errors():
@@ -56,7 +56,7 @@ def ensure_base_image(engine: Engine, name: str, session: Session, label: str) -
     if engine.image_id(name):
         return
     session.events.progressed(label, None, f"pulling {name}")
-    if complaint := _pull(engine, name, session, label):
+    if complaint := pull(engine, name, session, label):
         with session.log(label).open("a", encoding="utf-8") as log:
             print(complaint, file=log)
     if engine.image_id(name):

@@ -48,8 +48,9 @@ class DockerRuntime(Runtime):
     name = "docker"
     may_run_model_code = True
 
-    def __init__(self) -> None:
-        self._has_built = False
+    def __init__(self, machine: str | None = None) -> None:
+        """`machine` is the engine's kind of processor, if that is not ours."""
+        self._machine, self._has_built = machine or platform.machine(), False
 
     @cached_property
     def engine(self) -> Engine:
@@ -66,7 +67,7 @@ class DockerRuntime(Runtime):
         return None
 
     def obstacle(self, toolchain: Toolchain) -> str | None:
-        if ("conda" in toolchain.row or toolchain.row.get("x86_only")) and platform.machine() != "x86_64":
+        if ("conda" in toolchain.row or toolchain.row.get("x86_only")) and self._machine != "x86_64":
             remedy = "Pass --runtime native" if "native" in toolchain.row["runtimes"] else "Build it on such a machine"
             return f"the image of {toolchain.name} is locked for x86-64 only.\n{remedy}."
         if "python" in toolchain.row:
@@ -74,7 +75,7 @@ class DockerRuntime(Runtime):
         return super().obstacle(toolchain) or _missing_archive(toolchain)
 
     def identity(self, toolchain: Toolchain) -> dict[str, str]:
-        machine = platform.machine().replace("arm64", "aarch64")
+        machine = self._machine.replace("arm64", "aarch64")
         return {"runtime": self.name, "platform": f"linux-{machine}", "recipe": recipe_of(toolchain).digest}
 
     def recipe(self, toolchain: Toolchain) -> str:
@@ -87,10 +88,6 @@ class DockerRuntime(Runtime):
         return self.engine.image_id(recipe_of(toolchain).tag)
 
     def install(self, toolchain: Toolchain, session: Session, label: str) -> None:
-        from modelfarm.runtimes.site import site_files
-
-        from .base_image import ensure_base_image
-        from .building import build_image
         from .containers import run_container
         from .engine import engine_errors
 
@@ -99,15 +96,24 @@ class DockerRuntime(Runtime):
         with locked(home() / "images.lock"):
             if self.installed(toolchain):
                 return
-            _require_archive(toolchain)
-            self._has_built = True
-            for name in recipe.outside_images:
-                ensure_base_image(self.engine, name, session, label)
-            image = build_image(self.engine, {**recipe.context(site_files()), **recipe.archive}, session, label)
+            image = self._new_image(toolchain, session, label)
             in_new_image = partial(run_container, self.engine, image, None)
             protocol.self_check(in_new_image, toolchain, toolchain.row.get("expects", {}), session, label)
             with engine_errors():
                 self.engine.api.tag(image, recipe.tag)
+
+    def _new_image(self, toolchain: Toolchain, session: Session, label: str) -> str:
+        from modelfarm.runtimes.site import site_files
+
+        from .base_image import ensure_base_image
+        from .building import build_image
+
+        recipe = recipe_of(toolchain)
+        _require_archive(toolchain)
+        self._has_built = True
+        for name in recipe.outside_images:
+            ensure_base_image(self.engine, name, session, label)
+        return build_image(self.engine, {**recipe.context(site_files()), **recipe.archive}, session, label)
 
     def execute(self, launch: Launch, folder: Path, session: Session) -> Exit:
         from .containers import run_container
