@@ -28,6 +28,11 @@ class Options:
     python: str | None = None
     allow_unsandboxed_code: bool = False
     accept_nvidia_licence: bool = False
+    shared_store: str | PathLike[str] | None = None
+    registry: str | None = None
+    cluster: str | None = None
+    certificates: str | PathLike[str] | None = None
+    wait_for_workers: int | None = None
     events: Events = field(default_factory=Events)  # is told of progress; by default nothing is printed
 
     def __post_init__(self) -> None:

@@ -53,12 +53,17 @@ def job_for(options: Options, runtime: Runtime) -> Job:
 
 def planned(source: Path | Document, options: Options, save_lock: bool) -> tuple[Job, list[Cell]]:
     """Only a matrix file has a lock."""
-    runtime, only = runtime_for(options), options.patterns
+    farm = None
+    if options.cluster is not None or options.shared_store is not None:
+        from .farm import farm_job
+
+        farm = farm_job(options)
+    runtime, only = farm.runtime if farm else runtime_for(options), options.patterns
     matrix = load_matrix(Document.read(source) if isinstance(source, Path) else source, FORMATS, runtime.name)
     lock = Lock(source.with_suffix(".lock") if isinstance(source, Path) else None)
     if options.update:
         lock.release(request.model.pin for request in matrix.only(only))
-    job = job_for(options, runtime)
+    job = farm or job_for(options, runtime)
     cells = job.cells(matrix, only, lock, Switches(verify=options.verify, imatrix=options.imatrix))
     if save_lock:
         try:

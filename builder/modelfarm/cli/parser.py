@@ -13,6 +13,7 @@ from typing import Any
 from modelfarm import __version__
 from modelfarm.core.units import parse_size
 
+from .parser_cluster import add_cluster_commands, add_cluster_options
 from .parser_ship import add_ship_commands
 from .parser_use import add_use_commands
 
@@ -88,6 +89,7 @@ def _build_options(parser: argparse.ArgumentParser) -> None:
     add("--no-imatrix", action="store_true", help="quantize without an importance matrix")
     add("--no-verify", action="store_true", help='skip the checks; manifests then say "unverified"')
     add("--allow-unsandboxed-code", action="store_true", help="native runtime: run a trusted model's own code")
+    add_cluster_options(parser, _count)
     add("--json", action="store_true", help="print only JSON to standard output")
 
 
@@ -140,7 +142,8 @@ def make_parser() -> argparse.ArgumentParser:
     _build_options(convert)
 
     _matrix_options(command("build", "build every cell of a matrix"))
-    _matrix_options(command("plan", "show what a build would run and why, and run nothing"))
+    _matrix_options(plan := command("plan", "show what a build would run and why, and run nothing"))
+    plan.add_argument("--github-matrix", action="store_true", help="print what is left as jobs of GitHub Actions")
 
     check = command("check", "diagnose a model from its configs and headers, without downloading its weights")
     _model_options(check)
@@ -182,6 +185,7 @@ def make_parser() -> argparse.ArgumentParser:
     gc.add_argument("--json", action="store_true", help="print only JSON to standard output")
 
     add_ship_commands(command, _place_options, _size, _count)
+    add_cluster_commands(command, _size, _count, _age)
     _place_options(command("doctor", "check that this machine can build"))
     command("schema", "print the JSON Schema of matrix files")
     return parser

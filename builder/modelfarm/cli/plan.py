@@ -33,6 +33,10 @@ def _print(plan: Plan) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    if arguments.github_matrix:
+        from .github import print_matrix
+
+        return print_matrix(arguments)
     with showing_progress() as events:
         plan = plan_matrix(matrix_from(arguments), options_from(arguments, events))
     if arguments.json:
