@@ -8,10 +8,10 @@ PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --maxschedchunk 1
 COMPOSE = $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 export MATRIX
 
-.PHONY: help demo matrix images up serve test test-all soak gpu-check lint bench clean
+.PHONY: help demo matrix images up serve test test-all test-cluster soak gpu-check lint bench bench-cluster clean
 
 help: ## Show these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
 
 demo: .venv/installed ## Build and verify SmolLM2-135M-Instruct as Q8_0 and Q4_K_M
 	$(BIN)/modelfarm build matrices/demo.yaml $(ARGS)
@@ -36,6 +36,11 @@ test: .venv/developing ## Run the tests; those that need Docker skip without it
 test-all: .venv/developing ## Run the slow tests too
 	$(PYTEST) $(ARGS)
 
+test-cluster: .venv/developing ## Break a farm of three workers and S3 on a private network; needs root and Docker
+	@[ "$$(id -u)" = 0 ] || { echo "Network namespaces need root." >&2; exit 1; }
+	ip -Version && docker version --format 'Docker {{.Server.Version}}'
+	$(BIN)/pytest tests/test_cluster_network.py tests/test_cluster_images.py $(ARGS)
+
 soak: .venv/developing ## Kill 50 builds at seeded random moments, and compare each resumed one with an undisturbed one
 	$(BIN)/python scripts/soak.py $(ARGS)
 
@@ -50,6 +55,9 @@ lint: .venv/developing ## Check style, types and layers
 
 bench: .venv/developing ## Time modelfarm beside upstream's tools; ARGS=small for the short cases
 	$(BIN)/python scripts/bench.py $(ARGS)
+
+bench-cluster: .venv/developing ## Time two workers against one, and 2,000 simulated steps on 50
+	$(BIN)/python scripts/bench_cluster.py $(ARGS)
 
 clean: ## Remove the virtual environment and tool caches; artifacts, the store and images stay
 	rm -rf .venv dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
