@@ -9,7 +9,7 @@ import pytest
 
 from farm import BARE, Farm, edit_json, linked_copy, modelfarm
 from modelfarm.backends.gguf_types import BITS
-from modelfarm.core.graph import Needs, Step, Task
+from modelfarm.core.graph import Needs, Step, Task, parents
 from modelfarm.core.units import MIB
 from modelfarm.driver import build
 from modelfarm.runtimes.base import Resources
@@ -93,7 +93,7 @@ def test_intermediates_go_when_space_is_short_and_their_cells_stay_cached(any_fa
     monkeypatch.setattr(Store, "free_space", lambda _: 0)
     assert [result.status for result in own.build([first, second], tmp_path / "out")] == ["cached", "built"]
     ledger = own.job(tmp_path).ledger
-    assert not ledger.holds(first.artifact.inputs["conversion"])
+    assert not ledger.holds(*parents(first.artifact.inputs["conversion"]))
     assert ledger.outlook(first) == ([], None)
 
 

@@ -90,7 +90,7 @@ def plan_matrix(matrix: Path | Document, options: Options) -> Plan:
     to_run, judged, verdicts = set(ahead.steps), cells, ahead
     if to_run:
         try:
-            judged = refuse_what_cannot_fit(cells, job.ledger, job.budget.memory, job.store, job.out)
+            judged = refuse_what_cannot_fit(cells, job)
             verdicts = forecast(judged, job.ledger) if judged != cells else ahead
             toolchains = dict.fromkeys(node.toolchain for node in ahead.steps if isinstance(node, Step))
             missing = [toolchain.name for toolchain in toolchains if not job.runtime.installed(toolchain)]

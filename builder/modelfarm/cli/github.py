@@ -23,7 +23,7 @@ _MOST_JOBS = 256  # GitHub's limit
 
 def _gpu(cell: Cell) -> str:
     needs = [node.gpus for node in cell.nodes() if isinstance(node, Step) and node.gpus]
-    return "" if not needs else f"sm{needs[0].architecture}" if needs[0].architecture else "any"
+    return next((f"sm{need.architecture}" for need in needs if need.architecture), "any" if needs else "")
 
 
 def print_matrix(arguments: Namespace) -> int:

@@ -106,6 +106,9 @@ class Bucket:
         self.objects = _s3(address) if "://" in address else _folder(address)
         self._away_since: float | None = None
 
+    def note_answer(self) -> None:
+        self._away_since = None
+
     def patiently(
         self, action: Callable[[], _T], cancelled: threading.Event, tell: Callable[[str], None], patience: float
     ) -> _T:
@@ -131,5 +134,5 @@ class Bucket:
                 if cancelled.wait(min(10, 0.5 + (time.monotonic() - since) / 4)):
                     raise FarmError("interrupted") from None
             else:
-                self._away_since = None
+                self.note_answer()
                 return value

@@ -34,7 +34,9 @@ def write_certificates(folder: Path, days: int) -> None:
     key = keys["member"].private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
-    folder.mkdir(0o700, parents=True, exist_ok=True)
+    if not folder.exists():
+        folder.mkdir(0o700, parents=True)
+        (folder / ".gitignore").write_text("*\n")  # it is often made in a project's folder
     for name, content in ((AUTHORITY, signed("authority")), (CERTIFICATE, signed("member")), (KEY, key)):
         with open(folder / name, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(content)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from modelfarm.backends.nvidia import runs_on
-from modelfarm.core.graph import Step, Toolchain
+from modelfarm.core.graph import Node, Step, Toolchain
 from modelfarm.core.units import MIB, show_size
 from modelfarm.driver.ledger import Work
 from modelfarm.driver.scheduling import Batch, admit
@@ -27,7 +27,7 @@ class Host:
     address: str
     offer: Offer
     files: set[str] = field(default_factory=set)  # the checksums in its store, as far as we know
-    unable: dict[Toolchain, str] = field(default_factory=dict)  # and why
+    unable: dict[Toolchain | Node, str] = field(default_factory=dict)  # and why
 
     def budget_for(self, step: Step) -> Resources:
         whole = self.offer.budget
@@ -44,7 +44,7 @@ class Host:
             return f"has {show_size(budget.memory)} of memory, not {show_size(step.needs.memory)}"
         if runs_model_code and not self.offer.may_run_model_code:
             return "does not allow a model's own code"
-        return self.unable.get(step.toolchain)
+        return self.unable.get(step) or self.unable.get(step.toolchain)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from modelfarm.core.errors import FarmError
+from modelfarm.core.errors import MAKE_ROOM, FarmError
 from modelfarm.core.events import Events
 from modelfarm.core.gpus import Gpu
 from modelfarm.core.graph import Toolchain
@@ -137,7 +137,9 @@ class ClusterRuntime(Runtime):
         message = self.link.topic, pickle.dumps(order)
         answer = pickle.loads(self.link.call(host, run_order, *message, resources=resources, listener=listen))
         if isinstance(answer, HostError):
-            host.unable[order.toolchain] = f"failed: {answer}"
+            # A disk that is too small for one step may do for the others.
+            too_large = order.assignment.batch.nodes if order.assignment and MAKE_ROOM in str(answer) else ()
+            host.unable |= dict.fromkeys(too_large or [order.toolchain], f"failed: {answer}")
         if isinstance(answer, FarmError):
             raise answer
         return list(answer)

@@ -136,6 +136,7 @@ class Shared:
                         if self._cancelled.is_set():
                             raise FarmError("interrupted")
                         partial.write(chunk)
+                        self.bucket.note_answer()  # a long download may outlive several outages
 
         # What an earlier attempt left may be the part that is wrong.
         for _ in range(2 if target.exists() else 1):

@@ -47,8 +47,9 @@ def new_worker(scheduler: Endpoint, listen: Endpoint, offer: Offer, site: Site) 
 async def _stay(scheduler: Endpoint, listen: Endpoint | None, offer: Offer, site: Site) -> None:
     """For as long as the connection lasts."""
     await (await connect(str(scheduler), **scheduler.security().get_connection_args("worker"))).close()
-    # Our address on the route to the scheduler.
-    listen = listen or replace(scheduler, host=get_ip(scheduler.host, scheduler.port), port=0)
+    # Our address on the route to the scheduler. Without certificates that is loopback, whatever the routes say.
+    own = get_ip(scheduler.host, scheduler.port) if scheduler.certificates else scheduler.host
+    listen = listen or replace(scheduler, host=own, port=0)
     worker = new_worker(scheduler, listen, offer, site)
     try:
         try:

@@ -49,7 +49,7 @@ def build(job: Job, cells: Sequence[Cell]) -> list[CellResult]:
     work = _Build(job, cells)
     try:
         if forecast(cells, job.ledger).steps:
-            work = _Build(job, refuse_what_cannot_fit(cells, job.ledger, job.budget.memory, job.store, job.out))
+            work = _Build(job, refuse_what_cannot_fit(cells, job))
             with opening_session(job.store, job.runtime, job.events) as session:
                 work.run(session)
         elif dead_runs(job.store):

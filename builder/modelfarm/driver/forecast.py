@@ -13,7 +13,9 @@ from modelfarm.core.graph import Cell
 from modelfarm.core.units import show_size
 from modelfarm.store.store import Store
 
+from .job import Job
 from .ledger import Ledger, Work
+from .scheduling import Batch
 
 
 @dataclass(frozen=True)
@@ -66,9 +68,9 @@ def _disk_shortage(ahead: Forecast, store: Store, out: Path) -> str | None:
     return None
 
 
-def refuse_what_cannot_fit(cells: Sequence[Cell], ledger: Ledger, memory: int, store: Store, out: Path) -> list[Cell]:
+def refuse_what_cannot_fit(cells: Sequence[Cell], job: Job) -> list[Cell]:
     """The same cells, with an error in each that would run out of memory or disk."""
-    errors = {}
+    errors, ledger, memory = {}, job.ledger, job.budget.memory
     for cell, nodes in forecast(cells, ledger).work.items():
         hungriest = max(nodes, key=lambda node: node.needs.memory, default=None)
         if hungriest and hungriest.needs.memory > memory:
@@ -77,6 +79,9 @@ def refuse_what_cannot_fit(cells: Sequence[Cell], ledger: Ledger, memory: int, s
                 f"and may use {show_size(memory)}.\nAllow more with --memory, or in the engine's settings."
             )
     ahead = forecast([cell for cell in cells if cell not in errors], ledger)
-    if shortage := _disk_shortage(ahead, store, out):
+    here = [node for node in ahead.steps if job.executor.uses_this_disk(Batch((node,)))]
+    if len(here) < len(ahead.steps):  # other hosts hold the intermediates
+        ahead = replace(ahead, disk=ahead.artifacts + sum(node.needs.output for node in here))
+    if shortage := _disk_shortage(ahead, job.store, job.out):
         errors |= {cell: shortage for cell, nodes in ahead.work.items() if nodes}
     return [replace(cell, error=errors[cell]) if cell in errors else cell for cell in cells]
