@@ -117,8 +117,8 @@ class OnnxSteps:
         if row["exporter"] != "optimum":  # it reads neither bfloat16 nor today's pickles
             files = cast_step(source, default_toolchain(SafetensorsTarget.backend, "docker"), self.graph, "fp32")
         params = {"task": self._task, "opset": self.opset or row["opset"]}
-        # The tracer, the graph and its serialized form each hold the weights. Past 2 GB, one fewer does.
-        memory = transformers_memory(source.shape) + (4 * size if size < 2000 * MIB else 3 * size)
+        # The tracer, the graph and its serialized form each hold the weights. Past 2 GB, it is written in pieces.
+        memory = transformers_memory(source.shape) + int((2.3 if self._external_bytes else 4) * size)
         needs = Needs(memory, output=size, scratch=self._external_bytes, cpus=useful_cpus(source.shape))
         task = Task(f"onnx_export.tasks.export_{row['exporter']}")
         return self._add("export ONNX", task, self.toolchain, params, {"source": files}, needs)

@@ -5,4 +5,4 @@ from importlib.util import find_spec
 from modelfarm.core.errors import UsageError
 
 if not all(map(find_spec, ("cryptography", "distributed", "obstore"))):
-    raise UsageError("shared stores and clusters need more packages.\nRun `pip install 'modelfarm[cluster]'`.")
+    raise UsageError("shared stores and clusters need more packages.\nInstall modelfarm with its `cluster` extra.")
