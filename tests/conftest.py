@@ -27,6 +27,22 @@ LONG = (
 SLOW = (
     "test_a_matrix_spans_two_versions",  # builds an image for a llama.cpp that the native tests run
     "test_a_fault_is_told_from_loss_even_in_a_two_bit_file?native-*",  # the same checks as in Docker
+    # Each of these runs in CI in the other runtime.
+    "test_the_types?native?",
+    "test_adding_a_quant_builds_only_that_one_and_plan_says_so?native?",
+    "test_sharded_pickles_give_the_same_file_as_safetensors?docker?",
+    "test_an_embedding_model_is_compared_by_cosine?docker?",
+    "test_each_weight_is_rounded_once_and_the_shards_load_and_generate?docker?",
+    # These are left out only for time.
+    "test_an_installed_wheel_*",
+    "test_gpt2_keeps_its_float32_*",
+    "test_experts_each_have_their_own_importance",
+    "test_rows_that_k_quants_cannot_hold_*",
+    "test_sound_models_with_common_quirks_pass",
+    "test_a_sentencepiece_model_*",
+    "test_a_stop_token_that_only_rendering_shows_is_not_missed",
+    "test_a_faulty_conversion_is_rejected?swapped_tensors-*",
+    "test_a_faulty_conversion_is_rejected?wrong_template-*",
 )
 
 pytest_plugins = ["small_models"]
