@@ -1,4 +1,4 @@
-"""bench_cluster.py [scaling] [scheduling]: time a cluster on this machine. docs/cluster.md has the method.
+"""bench_cluster.py [scaling] [unverified] [scheduling]: time a cluster on this machine. docs/cluster.md has the method.
 
 It needs Linux and two idle cores. The exit status is 1 if a target is missed or a file differs.
 """
@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
@@ -50,7 +51,7 @@ def said(process: subprocess.Popen[str], words: str) -> str:
     return next(line for line in process.stderr or () if words in line).split()[-1]
 
 
-def timed_build(matrix: Path, folder: Path, cores: list[int]) -> tuple[float, list[str]]:
+def timed_build(matrix: Path, folder: Path, cores: list[int], options: tuple[str, ...]) -> tuple[float, list[str]]:
     """The whole command, from empty stores, with a worker pinned to each core."""
     common = ("--runtime", "native", "--shared-store", folder / "shared")
     with cluster() as (address, start):
@@ -58,13 +59,13 @@ def timed_build(matrix: Path, folder: Path, cores: list[int]) -> tuple[float, li
             worker = (*MODELFARM, "worker", address, "--name", core, "--store", folder / str(core), *common)
             said(start("taskset", "--cpu-list", core, *worker, stderr=subprocess.PIPE), "has joined")
         places = ("--store", folder / "driver", "--out", folder / "out", "--cluster", address, *common)
-        command = [*MODELFARM, "build", matrix, *places, "--no-imatrix", "--no-verify"]
+        command = [*MODELFARM, "build", matrix, *places, "--no-imatrix", *options]
         started = time.monotonic()
         subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
         return time.monotonic() - started, [path.read_text() for path in sorted(folder.glob("out/*/*/SHA256SUMS"))]
 
 
-def scaling(folder: Path) -> bool:
+def scaling(folder: Path, options: tuple[str, ...] = ()) -> bool:
     like = Path(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "*.txt"]))
     models = [write_random_model(folder / f"m{n}", like, 4, 512, 1536) for n in range(MODELS)]
     for number, model in enumerate(models):  # so that no two share a tensor file, or a step
@@ -75,11 +76,11 @@ def scaling(folder: Path) -> bool:
     (folder / "m.yaml").write_text(json.dumps(matrix))
     # The toolchain is installed, and its kernels compiled, before the clock starts.
     small = write_random_model(folder / "small", like, 1, 256, 256)
-    warm = ("convert", small, "--to", "gguf:Q4_K_M,Q6_K", "--no-imatrix", "--no-verify", "--runtime", "native")
+    warm = ("convert", small, "--to", "gguf:Q4_K_M,Q6_K", "--no-imatrix", *options, "--runtime", "native")
     places = ("--store", folder / "warm", "--out", folder / "warm-out")
     subprocess.run([*MODELFARM, *map(str, (*warm, *places))], check=True, stdout=subprocess.DEVNULL)
     cores = sorted(os.sched_getaffinity(0))
-    (one, files), (two, same) = (timed_build(folder / "m.yaml", folder / f"by-{n}", cores[:n]) for n in (1, 2))
+    (one, files), (two, same) = (timed_build(folder / "m.yaml", folder / f"by-{n}", cores[:n], options) for n in (1, 2))
     print(
         f"{MODELS} models: {one:.1f} s on one worker, {two:.1f} s on two: {one / two:.2f}x (target {LEAST_SPEED_UP}x)"
     )
@@ -121,7 +122,11 @@ def scheduling(folder: Path) -> bool:
 
 
 if __name__ == "__main__":
-    cases, met = {"scaling": scaling, "scheduling": scheduling}, []
+    cases: dict[str, Callable[[Path], bool]]
+    cases, met = (
+        {"scaling": scaling, "unverified": partial(scaling, options=("--no-verify",)), "scheduling": scheduling},
+        [],
+    )
     for variable in ("MODELFARM_CERTIFICATES", "MODELFARM_REGISTRY"):
         os.environ.pop(variable, None)
     for name in sys.argv[1:] or cases:

@@ -1,5 +1,5 @@
 transformers-5.12:
-  summary: torch 2.14.1 to write safetensors, and transformers 5.12.1 to load them
+  summary: NumPy to write safetensors, and transformers 5.12.1 on torch 2.14.1 to load them
   proven: run
   runtimes: [docker, native]
   default_in: [docker, native]

@@ -9,33 +9,29 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from harness.imports import uncollected
+import numpy as np
+
 from harness.output_file import OutputFile
 from harness.step import Step, StepError
 from harness.versions import record_packages
 
-with uncollected():
-    import torch
+from .floats import DTYPES, INFINITY, as_numbers, converted, is_finite
+from .stored import Stored, stored_tensors
 
-    from .stored import DTYPES, Stored, stored_tensors
-
-PRECISIONS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-_NAMES = {dtype: name for name, dtype in DTYPES.items()}
-_BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
-_INFINITY = {torch.float16: 0x7C00, torch.bfloat16: 0x7F80, torch.float32: 0xFF << 23, torch.float64: 0x7FF << 52}
+PRECISIONS = {"fp32": ("F32", "float32"), "fp16": ("F16", "float16"), "bf16": ("BF16", "bfloat16")}
 # transformers keeps these in float32 at any precision: rounding moves positions, or changes the chosen experts.
 _NEVER_NARROWED = ("inv_freq", "e_score_correction_bias")
 
 
-def _dtype_for(tensor: Stored, wanted: torch.dtype) -> torch.dtype:
-    return wanted if tensor.dtype.is_floating_point and not tensor.name.endswith(_NEVER_NARROWED) else tensor.dtype
+def _dtype_for(tensor: Stored, wanted: str) -> str:
+    return wanted if tensor.dtype in INFINITY and not tensor.name.endswith(_NEVER_NARROWED) else tensor.dtype
 
 
-def _size(tensor: Stored, wanted: torch.dtype) -> int:
-    return int(tensor.count * _dtype_for(tensor, wanted).itemsize)
+def _size(tensor: Stored, wanted: str) -> int:
+    return int(tensor.count * DTYPES[_dtype_for(tensor, wanted)].itemsize)
 
 
-def _shards(tensors: list[Stored], wanted: torch.dtype, largest: int) -> list[list[Stored]]:
+def _shards(tensors: list[Stored], wanted: str, largest: int) -> list[list[Stored]]:
     """Of about equal size, since they are written side by side."""
     total = sum(_size(tensor, wanted) for tensor in tensors)
     share, done = total / math.ceil(total / largest), 0
@@ -44,30 +40,29 @@ def _shards(tensors: list[Stored], wanted: torch.dtype, largest: int) -> list[li
         shards.setdefault(int((done + _size(tensor, wanted) / 2) // share), []).append(tensor)
         done += _size(tensor, wanted)
     # Wider types first keeps every tensor aligned.
-    return [sorted(shard, key=lambda t: (-_dtype_for(t, wanted).itemsize, t.name)) for shard in shards.values()]
+    return [sorted(shard, key=lambda t: (-DTYPES[_dtype_for(t, wanted)].itemsize, t.name)) for shard in shards.values()]
 
 
-def _require_finite(name: str, original: torch.Tensor, cast: torch.Tensor) -> None:
-    """By the bits, which is many times faster than `isfinite`: without its sign, NaN lies above infinity."""
-    bits = cast.view(_BITS[cast.itemsize])
-    if (bits.numpy() & torch.iinfo(bits.dtype).max).max(initial=0) < _INFINITY[cast.dtype]:
-        return
-    if not original.isfinite().all():
-        raise StepError(f"{name} holds NaN or infinity.\nUse a checkpoint from before the training diverged.")
-    raise StepError(
-        f"{name} holds {float(original.abs().max()):.3g}, beyond the largest {str(cast.dtype).removeprefix('torch.')} "
-        f"number, {torch.finfo(cast.dtype).max:.5g}.\nChoose bf16 or fp32."
-    )
+def _cast(tensor: Stored, slab: Any, wanted: str) -> Any:
+    if tensor.dtype not in INFINITY:
+        return slab
+    if not is_finite(slab, tensor.dtype):
+        raise StepError(f"{tensor.name} holds NaN or infinity.\nUse a checkpoint from before the training diverged.")
+    cast = converted(slab, tensor.dtype, wanted)
+    if not is_finite(cast, wanted):
+        peak = float(np.abs(as_numbers(slab, tensor.dtype)).max())
+        remedy = "Choose bf16 or fp32." if wanted == "F16" else "Check that checkpoint."
+        raise StepError(f"{tensor.name} holds {peak:.3g}, beyond the largest {wanted} number.\n{remedy}")
+    return cast
 
 
-def _write_shard(path: Path, tensors: Sequence[Stored], wanted: torch.dtype, advanced: Callable[[Stored], None]) -> str:
-    torch.set_num_threads(1)
+def _write_shard(path: Path, tensors: Sequence[Stored], wanted: str, advanced: Callable[[Stored], None]) -> str:
     header: dict[str, Any] = {"__metadata__": {"format": "pt"}}
     end = 0
     for tensor in tensors:
         offsets = [end, end := end + _size(tensor, wanted)]
         header[tensor.name] = {
-            "dtype": _NAMES[_dtype_for(tensor, wanted)],
+            "dtype": _dtype_for(tensor, wanted),
             "shape": tensor.shape,
             "data_offsets": offsets,
         }
@@ -77,11 +72,8 @@ def _write_shard(path: Path, tensors: Sequence[Stored], wanted: torch.dtype, adv
     file.write(len(text).to_bytes(8, "little") + text)
     for tensor in tensors:
         for slab in tensor.slabs():
-            cast = slab.to(_dtype_for(tensor, wanted))
-            if cast.is_floating_point():
-                _require_finite(tensor.name, slab, cast)
-            if len(cast):
-                file.write(cast.contiguous().view(torch.uint8).numpy().data)
+            if len(slab):
+                file.write(_cast(tensor, slab, _dtype_for(tensor, wanted)).view(np.uint8).data)
         advanced(tensor)
     return file.finish()
 
@@ -97,9 +89,9 @@ def _with_dtype(config: dict[str, Any], dtype: str) -> dict[str, Any]:
 
 
 def run(step: Step) -> None:
-    record_packages(step, "torch")
+    record_packages(step, "numpy", "torch")
     source, job = step.inputs["source"], step.job
-    wanted, config = PRECISIONS[job.params["precision"]], json.loads((source / "config.json").read_bytes())
+    (wanted, dtype), config = PRECISIONS[job.params["precision"]], json.loads((source / "config.json").read_bytes())
     tensors = stored_tensors(source, ties=config.get("tie_word_embeddings", True))
     shards, written = _shards(tensors, wanted, job.params["shard_size"]), []
     names = [f"model-{index + 1:05}-of-{len(shards):05}.safetensors" for index in range(len(shards))]
@@ -118,6 +110,6 @@ def run(step: Step) -> None:
         weight_map = {tensor.name: name for name, shard in files.items() for tensor in shard}
         index = {"metadata": {"total_size": total}, "weight_map": weight_map}
         (job.out / "model.safetensors.index.json").write_text(json.dumps(index, indent=2, sort_keys=True) + "\n")
-    config = _with_dtype(config, str(wanted).removeprefix("torch."))
+    config = _with_dtype(config, dtype)
     (job.out / "config.json").write_text(json.dumps(config, indent=2, ensure_ascii=False) + "\n", "utf-8")
     job.result = {"bits_per_weight": round(8 * total / sum(tensor.count for tensor in tensors), 2)}

@@ -10,46 +10,42 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
-import torch
+import numpy as np
 
 from harness.step import StepError
 
-DTYPES = {
-    "F64": torch.float64,
-    "F32": torch.float32,
-    "F16": torch.float16,
-    "BF16": torch.bfloat16,
-    "I64": torch.int64,
-    "I32": torch.int32,
-    "I16": torch.int16,
-    "I8": torch.int8,
-    "U8": torch.uint8,
-    "BOOL": torch.bool,
-}
-_SLAB = 1 << 19  # weights: what is read, cast, checked and hashed stays in the processor's cache
+from .floats import DTYPES
+
+_SLAB = 1 << 17  # weights: what is read, cast, checked and hashed stays in the processor's cache
+_TORCH_NAMES = {f"torch.{'bfloat16' if name == 'BF16' else dtype}": name for name, dtype in DTYPES.items()}
 _HEAD = re.compile(r"(lm_head|embed_out|embed_tokens|decoder)\.weight$")
 
 
 @dataclass(frozen=True)
 class Stored:
     name: str
-    dtype: torch.dtype
+    dtype: str
     shape: tuple[int, ...]
-    slabs: Callable[[], Iterator[torch.Tensor]]  # flat, and valid until the next is asked for
+    slabs: Callable[[], Iterator[Any]]  # flat, and valid until the next is asked for
 
     @property
     def count(self) -> int:
         return math.prod(self.shape)
 
 
-def _read(path: Path, offset: int, dtype: torch.dtype, count: int) -> Iterator[torch.Tensor]:
-    buffer = torch.empty(min(count, _SLAB), dtype=dtype)
+def _quantized(name: str, dtype: object) -> StepError:
+    return StepError(f"{name} is stored as {dtype}.\nConvert the model that it was quantized from.")
+
+
+def _read(path: Path, offset: int, dtype: str, count: int) -> Iterator[Any]:
+    buffer = np.empty(min(count, _SLAB), DTYPES[dtype])
     with path.open("rb", buffering=0) as file:
         file.seek(offset)
         for done in range(0, count, _SLAB):
             slab = buffer[: count - done]
-            if file.readinto(slab.view(torch.uint8).numpy()) != slab.nbytes:
+            if file.readinto(slab.view(np.uint8).data) != slab.nbytes:
                 raise StepError(f"{path.name} ends inside a tensor.\nCopy or download it again.")
             yield slab
 
@@ -61,21 +57,26 @@ def _in_safetensors(path: Path) -> Iterator[Stored]:
     header.pop("__metadata__", None)
     for name, entry in header.items():
         if entry["dtype"] not in DTYPES:
-            raise StepError(f"{name} is stored as {entry['dtype']}.\nConvert the model that it was quantized from.")
-        dtype, shape = DTYPES[entry["dtype"]], tuple(entry["shape"])
+            raise _quantized(name, entry["dtype"])
+        dtype, shape = entry["dtype"], tuple(entry["shape"])
         yield Stored(
             name, dtype, shape, partial(_read, path, start + entry["data_offsets"][0], dtype, math.prod(shape))
         )
 
 
 @lru_cache(maxsize=1)
-def _unpickled(path: Path) -> dict[str, torch.Tensor]:
+def _unpickled(path: Path) -> dict[str, Any]:
     """A file from before torch 1.6 cannot be mapped, so only one is kept."""
+    import torch
+
     return dict(torch.load(path, map_location="cpu", mmap=zipfile.is_zipfile(path), weights_only=True))
 
 
-def _split(path: Path, name: str) -> Iterator[torch.Tensor]:
-    yield from _unpickled(path)[name].detach().reshape(-1).split(_SLAB)
+def _split(path: Path, name: str, dtype: str) -> Iterator[Any]:
+    import torch
+
+    for slab in _unpickled(path)[name].detach().reshape(-1).split(_SLAB):
+        yield slab.contiguous().view(torch.uint8).numpy().view(DTYPES[dtype])
 
 
 def _in_pickle(path: Path, ties: bool) -> Iterator[Stored]:
@@ -83,7 +84,9 @@ def _in_pickle(path: Path, ties: bool) -> Iterator[Stored]:
     for name, tensor in _unpickled(path).items():
         place = (tensor.data_ptr(), tensor.shape)
         if not (ties and place in seen and _HEAD.search(name)):  # transformers ties a head again when it loads
-            yield Stored(name, tensor.dtype, tuple(tensor.shape), partial(_split, path, name))
+            if not (dtype := _TORCH_NAMES.get(str(tensor.dtype))):
+                raise _quantized(name, tensor.dtype)
+            yield Stored(name, dtype, tuple(tensor.shape), partial(_split, path, name, dtype))
         seen.add(place)
 
 

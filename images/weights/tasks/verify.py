@@ -84,7 +84,7 @@ def run(step: Step) -> None:
     folder, params, verdict = step.inputs["folder"], step.job.params, Verdict()
     reference = json.loads((step.inputs["reference"] / "reference.json").read_bytes())
     model = load_model(folder, params["task"], params["trust_remote_code"], dtype="auto")
-    _check_dtype(verdict, model, PRECISIONS[params["precision"]])
+    _check_dtype(verdict, model, getattr(torch, PRECISIONS[params["precision"]][1]))
     tokenizer = check_text(verdict, folder, reference, params["trust_remote_code"])
     comparison = Comparison(verdict, params["precision"])
     step.progress(0.4, "comparing outputs")
