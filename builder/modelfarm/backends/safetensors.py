@@ -24,7 +24,11 @@ def cast_step(
     source: Source, toolchain: Toolchain, graph: Graph, precision: str, shard_size: int = _SHARD_SIZE
 ) -> Step:
     task = Task("weights.tasks.cast", trusted=not source.shape.pickled)
-    needs = Needs(280 * MIB, output=source.shape.weights * _BYTES[precision], cpus=useful_cpus(source.shape))
+    needs = Needs(
+        (280 if source.shape.pickled else 80) * MIB,
+        output=source.shape.weights * _BYTES[precision],
+        cpus=useful_cpus(source.shape),
+    )
     label, inputs = f"{source.model.name}: write safetensors {precision}", {"source": weights_and_config(source, graph)}
     return graph.add(Step(label, task, toolchain, {"precision": precision, "shard_size": shard_size}, inputs, needs))
 

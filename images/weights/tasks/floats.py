@@ -13,7 +13,9 @@ import numpy as np
 DTYPES = {
     **{f"F{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
     **{f"I{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
-    "BF16": np.dtype("uint16"), "U8": np.dtype("uint8"), "BOOL": np.dtype("bool"),
+    "BF16": np.dtype("uint16"),
+    "U8": np.dtype("uint8"),
+    "BOOL": np.dtype("bool"),
 }
 INFINITY = {"F16": 0x7C00, "BF16": 0x7F80, "F32": 0xFF << 23, "F64": 0x7FF << 52}
 
