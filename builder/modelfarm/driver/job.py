@@ -24,7 +24,7 @@ from .ledger import Ledger
 from .obstacles import on_this_machine
 
 # The rest is for the builder, the engine and the system.
-_SHARE_OF_MEMORY = 0.9
+SHARE_OF_MEMORY = 0.9
 _PARALLEL_LOOKUPS = 8
 
 
@@ -47,7 +47,7 @@ class Job:
     def budget(self) -> Resources:
         """For all steps together."""
         host = self.runtime.capacity()
-        memory = min(self.memory or int(host.memory * _SHARE_OF_MEMORY), host.memory)
+        memory = min(self.memory or int(host.memory * SHARE_OF_MEMORY), host.memory)
         return Resources(memory, min(self.cpus or host.cpus, host.cpus))
 
     def cells(self, matrix: Matrix, only: Sequence[str], lock: Lock, switches: Switches) -> list[Cell]:

@@ -10,6 +10,7 @@ from modelfarm.core.errors import FarmError, UsageError
 from modelfarm.core.events import Events
 from modelfarm.core.gpus import Gpu
 from modelfarm.core.units import MIB, show_size
+from modelfarm.driver.job import SHARE_OF_MEMORY
 from modelfarm.driver.obstacles import licence_obstacle
 from modelfarm.driver.setups import setup_of, was_built_here
 from modelfarm.runtimes.base import Resources, Runtime
@@ -20,7 +21,6 @@ from modelfarm.toolchains.table import default_toolchain
 
 from .programs import Program, program_for
 
-_SHARE_OF_MEMORY = 0.9
 # With less, a container is never killed, but pages its libraries in and out without end.
 _LEAST_MEMORY = {"llamacpp": 128 * MIB}
 
@@ -55,7 +55,7 @@ class Model:
     def resources(self, share: float = 1, taken: Sequence[Gpu] = ()) -> Resources:
         """`share` is its part of the memory, and `taken` has the GPUs of the models that run beside it."""
         host, choices = self.runtime.capacity(), self.choices
-        memory = min(choices.memory or host.memory * _SHARE_OF_MEMORY, host.memory)
+        memory = min(choices.memory or host.memory * SHARE_OF_MEMORY, host.memory)
         memory, least = int(share * memory), _LEAST_MEMORY.get(self.program.toolchain.backend, 512 * MIB)
         if memory < least:
             raise UsageError(

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from harness.step import StepError
+from harness.weights import not_finite
 
 from .conversion import Conversion
 from .gguf_header import Tensor
@@ -17,9 +17,7 @@ _CHUNK_WEIGHTS = 1 << 21
 
 def require_finite(conversion: Conversion, tensor: Tensor, peak: float) -> float:
     if not math.isfinite(peak):
-        raise StepError(
-            f"{conversion.describe(tensor)} holds NaN or infinity.\nUse a checkpoint from before the training diverged."
-        )
+        raise not_finite(conversion.describe(tensor))
     return peak
 
 

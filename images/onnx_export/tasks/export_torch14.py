@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import json
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import torch
 import transformers
 
 from harness.step import Step
+from harness.weights import safetensors_header
 from reference.tasks.classes import model_class, require_all_weights
 
 from .versions import record_versions
@@ -33,8 +33,8 @@ def _weights(source: Path) -> dict[str, Any]:
     weights = {}
     for path in source.glob("*.safetensors"):
         data = np.memmap(path, np.uint8, "c")
-        start = 8 + int.from_bytes(data[:8].tobytes(), "little")
-        for name, entry in json.loads(data[8:start].tobytes()).items():
+        entries, start = safetensors_header(path)
+        for name, entry in entries.items():
             if entry.get("dtype") == "F32":
                 begin, end = entry["data_offsets"]
                 weights[name] = torch.from_numpy(

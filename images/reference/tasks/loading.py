@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from harness.step import StepError
-from harness.weights import stored_dtype
+from harness.weights import not_finite, stored_dtype
 
 from .classes import model_class, require_all_weights
 from .text import is_media_placeholder
@@ -82,7 +82,7 @@ def require_rows_for_tokens(source: Path, tokenizer: Any, model: Any) -> None:
 def require_finite_weights(model: Any) -> None:
     for name, weight in model.named_parameters():
         if weight.numel() and not all(bound.isfinite() for bound in weight.detach().aminmax()):
-            raise StepError(f"{name} holds NaN or infinity.\nUse a checkpoint from before the training diverged.")
+            raise not_finite(name)
 
 
 def require_finite(outputs: torch.Tensor, model: Any) -> None:

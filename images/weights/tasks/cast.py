@@ -14,6 +14,7 @@ import numpy as np
 from harness.output_file import OutputFile
 from harness.step import Step, StepError
 from harness.versions import record_packages
+from harness.weights import not_finite
 
 from .floats import DTYPES, INFINITY, as_numbers, converted, is_finite
 from .stored import Stored, stored_tensors
@@ -47,7 +48,7 @@ def _cast(tensor: Stored, slab: Any, wanted: str) -> Any:
     if tensor.dtype not in INFINITY:
         return slab
     if not is_finite(slab, tensor.dtype):
-        raise StepError(f"{tensor.name} holds NaN or infinity.\nUse a checkpoint from before the training diverged.")
+        raise not_finite(tensor.name)
     cast = converted(slab, tensor.dtype, wanted)
     if not is_finite(cast, wanted):
         peak = float(np.abs(as_numbers(slab, tensor.dtype)).max())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import re
 import zipfile
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from harness.step import StepError
+from harness.weights import safetensors_header
 
 from .floats import DTYPES
 
@@ -51,10 +51,7 @@ def _read(path: Path, offset: int, dtype: str, count: int) -> Iterator[Any]:
 
 
 def _in_safetensors(path: Path) -> Iterator[Stored]:
-    with path.open("rb") as file:
-        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-        start = file.tell()
-    header.pop("__metadata__", None)
+    header, start = safetensors_header(path)
     for name, entry in header.items():
         if entry["dtype"] not in DTYPES:
             raise _quantized(name, entry["dtype"])
